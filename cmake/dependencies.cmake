@@ -1,0 +1,49 @@
+# Uses installed libraries where they are new enough, and fetches the others from conda-forge.
+#
+# The product links to none of them: it takes only their headers, so its binaries run anywhere.
+if(DEFINED ENV{INDWELL_DEPS})
+  set(deps_folder $ENV{INDWELL_DEPS})
+else()
+  set(deps_folder ${PROJECT_SOURCE_DIR}/.deps)
+endif()
+
+# Finds the CMake package `name` in the range `versions`, or else fetches conda-forge's `package` at `pin`.
+macro(indwell_require name versions package pin)
+  set(prefix ${deps_folder}/${package}-${pin})
+  find_package(${name} ${versions} CONFIG QUIET PATHS ${prefix})
+  if(NOT ${name}_FOUND)
+    indwell_fetch(${package}==${pin} ${prefix})
+    find_package(${name} CONFIG REQUIRED PATHS ${prefix} NO_DEFAULT_PATH)
+  endif()
+endmacro()
+
+function(indwell_fetch spec prefix)
+  find_program(INDWELL_FETCH_PYTHON python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin REQUIRED)
+  message(STATUS "Fetching ${spec} from conda-forge")
+  execute_process(COMMAND ${INDWELL_FETCH_PYTHON} ${PROJECT_SOURCE_DIR}/cmake/fetch.py ${prefix} ${spec}
+                  RESULT_VARIABLE failed)
+  if(failed)
+    message(FATAL_ERROR "Could not fetch ${spec}: check the network and that ${INDWELL_FETCH_PYTHON} has "
+                        "py-rattler (`make` installs it), or install the library yourself.")
+  endif()
+endfunction()
+
+find_package(Threads REQUIRED)
+indwell_require(hwy 1.3 libhwy 1.4.0)
+indwell_require(fmt 12.1...<12.2 fmt 12.1.0) # nvcc 13.0 rejects 12.2
+indwell_require(CLI11 2.5 cli11 2.7.2)
+indwell_require(nlohmann_json 3.11 nlohmann_json 3.12.0)
+indwell_require(FastFloat 8.0 fast_float 8.1.0)
+indwell_require(indicators "" indicators 2.3)
+
+add_library(indwell_headers INTERFACE)
+foreach(library hwy::hwy fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json FastFloat::fast_float
+                indicators::indicators)
+  target_include_directories(indwell_headers SYSTEM
+                             INTERFACE $<TARGET_PROPERTY:${library},INTERFACE_INCLUDE_DIRECTORIES>)
+endforeach()
+
+if(INDWELL_TESTS)
+  indwell_require(GTest 1.12 gtest 1.12.1) # later builds need a newer libstdc++ than g++ 12 has
+  indwell_require(rapidcheck "" rapidcheck 2023.4.13)
+endif()
