@@ -20,9 +20,9 @@ struct MatrixView {
 class Matrix {
  public:
   Matrix() = default;
-  /// The values start uninitialised. GPU memory is ready for work that is ordered on `stream`.
-  Matrix(std::int64_t rows, std::int64_t cols, Device device = Device::cpu(), void* stream = nullptr);
-  /// A finished copy of `source` on `device`.
+  /// The values start uninitialised.
+  Matrix(std::int64_t rows, std::int64_t cols, Device device = Device::cpu());
+  /// A finished copy of `source` on `device`, made after the work that is queued on `stream`.
   static Matrix copy_of(MatrixView source, Device device = Device::cpu(), void* stream = nullptr);
 
   [[nodiscard]] std::int64_t rows() const { return rows_; }

@@ -12,7 +12,7 @@ struct Job {
   const Network& network;
   /// Both moments are as long as the parameters, or both are empty, which means zero.
   const OptimizerState& state;
-  /// On the host for the CPU; anywhere for a GPU.
+  /// On the host, or on the GPU that trains.
   Dataset data;
   /// The data's row for each training row, then for each validation row. Empty if all rows train.
   std::span<const std::int32_t> rows;
@@ -39,11 +39,11 @@ void predict(const Network& network, MatrixView features, Answer answer, Matrix&
              const RunOptions& run);
 }  // namespace cpu
 
-namespace gpu {
+namespace resident {
 Outcome train(const Job& job, const RunOptions& run);
-/// `features` and `answers` are both on the host, or both on `run.device`.
+/// `features` and `answers` are each on the host or on `run.device`.
 void predict(const Network& network, MatrixView features, Answer answer, Matrix& answers,
              const RunOptions& run);
-}  // namespace gpu
+}  // namespace resident
 
 }  // namespace indwell::network

@@ -1,0 +1,129 @@
+#include "core/cuda/runtime.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "core/cuda/cards.hpp"
+#include "core/gpu.hpp"
+#include "indwell/error.hpp"
+
+namespace indwell::gpu {
+namespace {
+
+constexpr Limits smallest_card{.multiprocessors = 24, .shared_bytes = 64 << 10, .hopper = false};
+
+void check_allocation(cudaError_t status, std::size_t bytes) {
+  if (status != cudaErrorMemoryAllocation) return check(status);
+  std::size_t free = 0;
+  std::size_t total = 0;
+  cudaGetLastError();
+  check(cudaMemGetInfo(&free, &total));
+  throw Error(fmt::format("the GPU has {} MB free and {} MB more are needed; use less data, or the CPU",
+                          free >> 20, bytes >> 20));
+}
+
+/// A launch's configuration, which points into itself.
+struct Configuration {
+  Configuration(const void* kernel, const Launch& shape, cudaStream_t stream, int most_shared_bytes) {
+    // Always the most, so that threads that launch one kernel with different sizes do not race.
+    cudaFuncAttributes function{};
+    check(cudaFuncGetAttributes(&function, kernel));
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               most_shared_bytes - static_cast<int>(function.sharedSizeBytes)));
+    config.gridDim = static_cast<unsigned>(shape.blocks);
+    config.blockDim = static_cast<unsigned>(shape.threads);
+    config.dynamicSmemBytes = static_cast<std::size_t>(shape.shared_bytes);
+    config.stream = stream;
+    config.attrs = attributes.data();
+    if (shape.cluster > 1) {
+      check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
+      add(cudaLaunchAttributeClusterDimension).clusterDim = {static_cast<unsigned>(shape.cluster), 1, 1};
+    }
+    if (shape.cooperative) add(cudaLaunchAttributeCooperative).cooperative = 1;
+  }
+
+  cudaLaunchAttributeValue& add(cudaLaunchAttributeID id) {
+    cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
+    attribute.id = id;
+    return attribute.val;
+  }
+
+  cudaLaunchConfig_t config{};
+  std::array<cudaLaunchAttribute, 2> attributes{};
+};
+
+}  // namespace
+
+void check(cudaError_t status) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();
+  throw Error(fmt::format("CUDA failed ({}); check the card with nvidia-smi, or use the CPU",
+                          cudaGetErrorString(status)));
+}
+
+Scope::Scope(Device device, void* stream) : device_(device), stream_(static_cast<cudaStream_t>(stream)) {
+  check(cudaGetDevice(&previous_device_));
+  check(cudaSetDevice(device.index));
+}
+
+Scope::~Scope() {
+  for (void* data : workspace_) cudaFreeAsync(data, stream_);
+  if (previous_device_ != device_.index) cudaSetDevice(previous_device_);
+}
+
+Limits Scope::limits() const {
+  const Limits real = card(device_.index).limits;
+  const char* setting = std::getenv("INDWELL_GPU_LIMITS");
+  if (setting == nullptr || std::string_view(setting) != "portable") return real;
+  return {std::min(real.multiprocessors, smallest_card.multiprocessors), smallest_card.shared_bytes, false};
+}
+
+void* Scope::allocate_bytes(std::size_t bytes) {
+  if (bytes == 0) return nullptr;
+  void* data = nullptr;
+  check_allocation(cudaMallocFromPoolAsync(&data, bytes, card(device_.index).pool, stream_), bytes);
+  workspace_.push_back(data);
+  return data;
+}
+
+const float* Scope::resident(MatrixView matrix) {
+  if (matrix.device == device_) return matrix.data;
+  return upload(std::span(matrix.data, static_cast<std::size_t>(matrix.size())));
+}
+
+void Scope::launch_erased(const void* kernel, const Launch& shape, void** arguments) const {
+  const Configuration launch(kernel, shape, stream_, card(device_.index).limits.shared_bytes);
+  check(cudaLaunchKernelExC(&launch.config, kernel, arguments));
+}
+
+int Scope::capacity_erased(const void* kernel, const Launch& shape) const {
+  const Configuration launch(kernel, shape, stream_, card(device_.index).limits.shared_bytes);
+  int count = 0;
+  if (shape.cluster > 1) {
+    if (cudaOccupancyMaxActiveClusters(&count, kernel, &launch.config) != cudaSuccess) cudaGetLastError();
+    return count * shape.cluster;
+  }
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&count, kernel, shape.threads,
+                                                      launch.config.dynamicSmemBytes));
+  return count * limits().multiprocessors;
+}
+
+float* allocate(std::size_t count, Device device) {
+  const Scope scope(device, nullptr);
+  void* data = nullptr;
+  check_allocation(cudaMalloc(&data, count * sizeof(float)), count * sizeof(float));
+  return static_cast<float*>(data);
+}
+
+void release(float* data) { cudaFree(data); }
+
+void copy(MatrixView source, Matrix& destination, void* stream) {
+  const Scope scope(source.device.is_cuda() ? source.device : destination.device(), stream);
+  scope.copy(source.data, destination.data(), static_cast<std::size_t>(source.size()));
+  scope.wait();
+}
+
+}  // namespace indwell::gpu

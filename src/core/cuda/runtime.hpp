@@ -1,0 +1,108 @@
+// The CUDA runtime, for host code that launches kernels.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <span>
+#include <vector>
+
+#include "indwell/matrix.hpp"
+
+namespace indwell::gpu {
+
+/// Throws if a CUDA call failed.
+void check(cudaError_t status);
+
+/// What a kernel may count on. INDWELL_GPU_LIMITS=portable lowers these to the smallest card's.
+struct Limits {
+  int multiprocessors = 0;
+  int shared_bytes = 0;  ///< the most for one block
+  bool hopper = false;   ///< the card and the build both have clusters
+};
+
+/// The compute capability, times ten, for which the current card's code was compiled.
+cudaError_t compiled_for(int& capability);
+
+struct Launch {
+  int blocks = 1, threads = 0;
+  int shared_bytes = 0;
+  int cluster = 1;
+  /// The blocks wait for each other, so they must all run at once.
+  bool cooperative = false;
+};
+
+/// One call's use of a card: makes it current, and owns workspace that is ordered on the caller's stream.
+/// Workspace comes from a pool that outlives the call, so that a warm call allocates nothing from the driver.
+class Scope {
+ public:
+  Scope(Device device, void* stream);
+  ~Scope();
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+
+  [[nodiscard]] cudaStream_t stream() const { return stream_; }
+  [[nodiscard]] Limits limits() const;
+
+  template <class T>
+  T* allocate(std::size_t count) {
+    return static_cast<T*>(allocate_bytes(count * sizeof(T)));
+  }
+
+  template <class T>
+  T* zeros(std::size_t count) {
+    T* data = allocate<T>(count);
+    if (count > 0) check(cudaMemsetAsync(data, 0, count * sizeof(T), stream_));
+    return data;
+  }
+
+  template <class T>
+  void copy(const T* source, T* destination, std::size_t count) const {
+    if (count > 0) check(cudaMemcpyAsync(destination, source, count * sizeof(T), cudaMemcpyDefault, stream_));
+  }
+
+  /// Null if there are no values.
+  template <class T>
+  T* upload(std::span<const T> values) {
+    T* data = allocate<T>(values.size());
+    copy(values.data(), data, values.size());
+    return data;
+  }
+
+  template <class T>
+  std::vector<T> download(const T* source, std::size_t count) const {
+    std::vector<T> values(count);
+    copy(source, values.data(), count);
+    wait();
+    return values;
+  }
+
+  /// The matrix's values on this card, uploaded if they are not there.
+  const float* resident(MatrixView matrix);
+
+  template <class... Arguments>
+  void launch(void (*kernel)(Arguments...), const Launch& shape,
+              std::type_identity_t<Arguments>... arguments) const {
+    void* pointers[] = {static_cast<void*>(&arguments)...};
+    launch_erased(reinterpret_cast<const void*>(kernel), shape, pointers);
+  }
+
+  /// How many blocks of this shape the card runs at once.
+  template <class... Arguments>
+  int capacity(void (*kernel)(Arguments...), const Launch& shape) const {
+    return capacity_erased(reinterpret_cast<const void*>(kernel), shape);
+  }
+
+  void wait() const { check(cudaStreamSynchronize(stream_)); }
+
+ private:
+  void* allocate_bytes(std::size_t bytes);
+  void launch_erased(const void* kernel, const Launch& shape, void** arguments) const;
+  [[nodiscard]] int capacity_erased(const void* kernel, const Launch& shape) const;
+
+  Device device_;
+  int previous_device_ = 0;
+  cudaStream_t stream_;
+  std::vector<void*> workspace_;
+};
+
+}  // namespace indwell::gpu

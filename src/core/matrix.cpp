@@ -1,0 +1,61 @@
+#include "indwell/matrix.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <span>
+
+#include "core/gpu.hpp"
+#include "core/placement.hpp"
+#include "core/portable.hpp"
+#include "indwell/error.hpp"
+
+namespace indwell {
+namespace {
+
+constexpr std::size_t cache_line = 64;
+constexpr std::int64_t most_values = std::int64_t{1} << 60;
+
+}  // namespace
+
+Matrix::Matrix(std::int64_t rows, std::int64_t cols, Device device) : rows_(rows), cols_(cols) {
+  if (rows < 0 || cols < 0 || (cols > 0 && rows > most_values / cols)) {
+    throw InputError(fmt::format("a matrix cannot have {} rows and {} columns", rows, cols));
+  }
+  const auto count = static_cast<std::size_t>(std::max<std::int64_t>(size(), 1));
+  if (device.is_cuda()) {
+    device_ = choose_device(device, {}, {});
+    if constexpr (gpu::built) data_ = {gpu::allocate(count, device), gpu::release};
+    return;
+  }
+  const std::size_t bytes = round_up(count * sizeof(float), cache_line);
+  data_ = {static_cast<float*>(std::aligned_alloc(cache_line, bytes)), std::free};
+  if (!data_) throw Error(fmt::format("out of memory for {} x {} values; use less data", rows, cols));
+}
+
+Matrix Matrix::copy_of(MatrixView source, Device device, [[maybe_unused]] void* stream) {
+  Matrix copy(source.rows, source.cols, device);
+  if (source.device.is_cuda() || device.is_cuda()) {
+    choose_device(device.is_cuda() ? device : source.device, {}, {});
+    if constexpr (gpu::built) gpu::copy(source, copy, stream);
+  } else {
+    std::copy_n(source.data, source.size(), copy.data());
+  }
+  return copy;
+}
+
+bool all_finite(MatrixView matrix, [[maybe_unused]] void* stream) {
+  if constexpr (gpu::built) {
+    if (matrix.device.is_cuda()) return gpu::all_finite(matrix, stream);
+  }
+  // Adding one to a full exponent carries into the sign bit. With no early exit, the loop vectorises.
+  std::uint32_t carries = 0;
+  for (const float value : std::span(matrix.data, static_cast<std::size_t>(matrix.size()))) {
+    carries |= (std::bit_cast<std::uint32_t>(value) & 0x7f800000) + 0x00800000;
+  }
+  return carries >> 31 == 0;
+}
+
+}  // namespace indwell
