@@ -51,7 +51,8 @@ Card open(int index) {
   const int major = attribute(cudaDevAttrComputeCapabilityMajor, index);
   const int minor = attribute(cudaDevAttrComputeCapabilityMinor, index);
   if (major * 10 + minor < 75) {
-    throw Error(fmt::format("the card is sm_{}{}, and sm_75 is the oldest supported; use the CPU", major, minor));
+    throw Error(
+        fmt::format("the card is sm_{}{}, and sm_75 is the oldest supported; use the CPU", major, minor));
   }
   const Scope scope(Device::cuda(index), nullptr);
   int capability = 0;

@@ -54,8 +54,8 @@ void check(const Architecture& architecture) {
             widest_layer);
   }
   const std::size_t parameters = architecture.offset(architecture.layers());
-  require(parameters <= most_parameters, "the network has {} parameters, and the limit is {}; make it smaller",
-          parameters, most_parameters);
+  require(parameters <= most_parameters,
+          "the network has {} parameters, and the limit is {}; make it smaller", parameters, most_parameters);
 }
 
 void check(const Network& network) {
@@ -111,7 +111,8 @@ void check_shapes(const Architecture& architecture, const Dataset& data) {
           "the targets are {} x {}, but the features and the network need {} x {}", data.targets.rows,
           data.targets.cols, rows, columns);
   require(data.weights.size() == 0 || (data.weights.rows == rows && data.weights.cols == 1),
-          "the weights are {} x {}, but the features need {} x 1", data.weights.rows, data.weights.cols, rows);
+          "the weights are {} x {}, but the features need {} x 1", data.weights.rows, data.weights.cols,
+          rows);
 }
 
 void check_features(MatrixView features, void* stream) {

@@ -92,10 +92,9 @@ FitReport train(Network& network, const OptimizerState& state, const Dataset& da
   check_features(data.features, run.stream);
   check_targets(architecture, targets.view(), weights.view());
 
-  const Split split = options.validation_fraction > 0
-                          ? split_rows(targets.view(), architecture.loss, options.validation_fraction,
-                                       options.seed)
-                          : Split{};
+  const Split split = options.validation_fraction > 0 ? split_rows(targets.view(), architecture.loss,
+                                                                   options.validation_fraction, options.seed)
+                                                      : Split{};
   Course course = set_course(options, split, rows, weights.view());
   course.start = state.clock;
   course.epochs = epochs;
@@ -112,10 +111,11 @@ FitReport train(Network& network, const OptimizerState& state, const Dataset& da
   Outcome outcome = run_on_device({network, state, placed, split.rows, scales, course}, run);
   if (outcome.status == Status::diverged ||
       !all_finite({outcome.parameters.data(), 1, std::ssize(outcome.parameters)})) {
-    throw InputError(fmt::format(
-        "training diverged in epoch {}, to a non-finite loss or weights; lower the learning rate, or scale the "
-        "data",
-        outcome.epochs.size()));
+    throw InputError(
+        fmt::format("training diverged in epoch {}, to a non-finite loss or weights; lower the learning "
+                    "rate, or scale the "
+                    "data",
+                    outcome.epochs.size()));
   }
 
   FitReport report;

@@ -1,0 +1,78 @@
+// Sends floats straight into the shared memory of another block of a Hopper cluster. Elsewhere these compile
+// to nothing, and nothing is launched that needs them.
+#pragma once
+
+#include <cstdint>
+
+#include "core/cuda/memory.cuh"
+#include "core/cuda/sync.cuh"
+
+namespace indwell::gpu {
+
+/// Every thread of every block of the cluster calls it.
+__device__ __forceinline__ void sync_cluster() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+#endif
+}
+
+/// Lives in shared memory, and counts the floats that arrive there, round by round. A receiver pays for one
+/// trip between blocks, where a cluster barrier takes a fence and a round trip.
+class Mailbox {
+ public:
+  /// One thread opens it, and the cluster synchronises before anything is sent.
+  __device__ void open() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(&state_)) : "memory");
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+#endif
+  }
+
+  /// One thread calls it each round. Floats may arrive before it does.
+  __device__ void expect([[maybe_unused]] int floats) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(&state_)),
+                 "r"(floats * 4)
+                 : "memory");
+#endif
+  }
+
+  /// Writes `value` to block `rank`'s copy of `slot`, and counts it in that block's copy of this mailbox.
+  __device__ void send([[maybe_unused]] int rank, [[maybe_unused]] float* slot,
+                       [[maybe_unused]] float value) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
+                     remote(slot, rank)),
+                 "r"(__float_as_uint(value)), "r"(remote(&state_, rank))
+                 : "memory");
+#endif
+  }
+
+  /// Waits for all of a round's floats. Rounds count from 0.
+  __device__ void wait([[maybe_unused]] int round) {
+#if __CUDA_ARCH__ >= 900
+    wait_until([&] {
+      unsigned done = 0;
+      asm volatile(
+          "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+          : "=r"(done)
+          : "r"(shared_address(&state_)), "r"(round & 1)
+          : "memory");
+      return done != 0;
+    });
+#endif
+  }
+
+ private:
+#if __CUDA_ARCH__ >= 900
+  __device__ static unsigned remote(const void* local, int rank) {
+    unsigned address = 0;
+    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(local)), "r"(rank));
+    return address;
+  }
+#endif
+
+  [[maybe_unused]] std::uint64_t state_;
+};
+
+}  // namespace indwell::gpu

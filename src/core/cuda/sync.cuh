@@ -1,0 +1,70 @@
+// Barriers for part of a block, and for a whole grid.
+#pragma once
+
+namespace indwell::gpu {
+
+/// Spins until `ready()`. A wait that cannot end traps after some twenty seconds, which the host sees as an
+/// error.
+template <class Ready>
+__device__ __forceinline__ void wait_until(Ready ready) {
+  if (ready()) return;
+  constexpr long long patience = 40'000'000'000;
+  const long long start = clock64();
+  while (!ready()) {
+    if (clock64() - start > patience) __trap();
+  }
+}
+
+/// `Threads` threads of a block, in whole warps, that synchronise without the others. `Id` is from 1 to 14.
+template <int Id, int Threads>
+struct Team {
+  static_assert(Threads % 32 == 0, "a team is made of whole warps");
+  static constexpr int threads = Threads;
+  static constexpr int warps = Threads / 32;
+
+  __device__ static void sync() { asm volatile("bar.sync %0, %1;" ::"n"(Id), "n"(Threads) : "memory"); }
+};
+
+/// A barrier for `Threads` threads, whose warps may reach it from different code. Tells whether any of them
+/// raised `flag`.
+template <int Threads>
+__device__ __forceinline__ bool meet(bool flag) {
+  unsigned any = 0;
+  asm volatile(
+      "{ .reg .pred p, q; setp.ne.u32 p, %1, 0; barrier.red.or.pred q, 15, %2, p; selp.u32 %0, 1, 0, q; }"
+      : "=r"(any)
+      : "r"(static_cast<unsigned>(flag)), "n"(Threads)
+      : "memory");
+  return any != 0;
+}
+
+/// A barrier for the team that holds thread 0 in each block of a cooperative launch or of one cluster. Unlike
+/// `grid.sync()`, it lets a block's other warps work on. The counter starts each launch at zero.
+template <class Members>
+class GridBarrier {
+ public:
+  __device__ explicit GridBarrier(unsigned* counter) : counter_(counter) {}
+
+  __device__ void sync() {
+    Members::sync();
+    if (gridDim.x == 1) return;
+    goal_ += gridDim.x;
+    if (threadIdx.x == 0) {
+      asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter_) : "memory");
+      wait_until([&] { return static_cast<int>(arrivals() - goal_) >= 0; });
+    }
+    Members::sync();
+  }
+
+ private:
+  [[nodiscard]] __device__ unsigned arrivals() const {
+    unsigned count = 0;
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(count) : "l"(counter_) : "memory");
+    return count;
+  }
+
+  unsigned* counter_;
+  unsigned goal_ = 0;
+};
+
+}  // namespace indwell::gpu

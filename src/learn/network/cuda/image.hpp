@@ -1,0 +1,39 @@
+// How the parameters, and anything shaped like them, are laid out on the GPU.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "indwell/network.hpp"
+
+namespace indwell::network::resident {
+
+/// Widths are padded to this, with zeros that training leaves at zero.
+inline constexpr int width_multiple = 8;
+
+struct LayerImage {
+  int inputs = 0, outputs = 0;  ///< padded
+  int units = 0;                ///< the real outputs, of all slices together
+  int weights = 0, pitch = 0;   ///< where the inputs x outputs weights lie
+  int biases = 0;
+};
+
+/// All weights come first and all biases after, so that an update is one flat loop.
+///
+/// A network with one hidden layer may be cut into slices. Each is a network of its own, with some of the
+/// hidden units and a copy of the output biases, and their outputs add up. Slices lie `size` apart.
+struct Image {
+  explicit Image(const Architecture& architecture, int most_slices = 1);
+
+  /// `image` holds `total()` floats, and starts as zeros.
+  void pack(std::span<const float> parameters, float* image) const;
+  [[nodiscard]] std::vector<float> unpack(const float* image) const;
+  [[nodiscard]] std::size_t total() const { return static_cast<std::size_t>(slices) * size; }
+
+  std::vector<int> widths;
+  std::vector<LayerImage> layers;
+  int slices = 1;
+  int weight_count = 0, size = 0;
+};
+
+}  // namespace indwell::network::resident

@@ -1,0 +1,212 @@
+// Trains a network of any size in one cooperative launch.
+//
+// Everything lives in global memory, and mostly in the L2 cache. A chunk goes through one phase for each
+// layer's product, with a grid barrier after each, and the phase's tiles are dealt out to the blocks. The
+// block that sums a tile of weight gradients also updates those weights.
+#include <cuda/std/type_traits>
+
+#include "learn/network/cuda/layered.cuh"
+
+namespace indwell::network::resident {
+namespace {
+
+using gpu::Along;
+using gpu::as_float4;
+using gpu::BlockProduct;
+using gpu::GlobalOperand;
+using gpu::load4;
+using Workers = gpu::Team<1, BlockProduct::threads>;
+
+extern __shared__ __align__(16) float ring[];
+
+struct Control {
+  Ledger<Workers> ledger;
+  Chunk chunks[2];
+  /// A grid barrier empties the L1 cache, and each phase would start by waiting for its layer's description.
+  static constexpr int most_layers = 32;
+  GlobalLayer layers[most_layers];
+};
+
+struct Phases {
+  const Run& run;
+  const LayeredPlan& plan;
+  const GlobalLayer* layers;
+  const Chunk& chunk;
+  const Stage& stage;
+
+  __device__ __forceinline__ void gather() const {
+    const Data& data = run.data;
+    const int padded = round_up(data.inputs, width_multiple);
+    const Permutation order = run.course.order(chunk.epoch);
+    for_each_row(chunk.rows, true, [&](int row) {
+      const std::int64_t source = data.row(chunk, order, row);
+      copy_row(data.features + source * data.inputs, data.inputs, stage.features + row * padded, padded);
+      copy_row(data.targets + source * data.target_cols, data.target_cols,
+               stage.targets + row * data.target_cols, data.target_cols);
+      if (threadIdx.x % 32 == 0) stage.weights[row] = data.weights != nullptr ? data.weights[source] : 1;
+    });
+  }
+
+  __device__ __forceinline__ void forward(int index) const {
+    const GlobalLayer layer = layers[index];
+    const float* inputs = inputs_of(index);
+    for_each_row_tile(layer.outputs, [&](auto side, int row0, int col0) {
+      forward_tile<decltype(side)::value>(product(), layer, run.parameters, run.activation, inputs,
+                                          chunk.rows, row0, col0);
+    });
+  }
+
+  __device__ __forceinline__ void score(EpochSums& sums) const {
+    const GlobalLayer& layer = layers[plan.layer_count - 1];
+    for_each_row(chunk.rows, false, [&](int row) {
+      const OutputRow outputs{layer.values + row * layer.outputs, run.outputs, 32};
+      outputs.score(run, chunk.training, stage.targets + row * run.data.target_cols, stage.weights[row],
+                    sums);
+    });
+  }
+
+  /// Turns the slopes of the layer below into its deltas.
+  __device__ __forceinline__ void backward(int index) const {
+    const GlobalLayer layer = layers[index];
+    float* below = layers[index - 1].deltas;
+    const GlobalOperand<Along::depth> deltas{layer.deltas, layer.outputs, chunk.rows};
+    const GlobalOperand<Along::depth> weights{run.parameters + layer.weights, layer.pitch, layer.inputs};
+    for_each_row_tile(layer.inputs, [&](auto side, int row0, int col0) {
+      product().run<decltype(side)::value>(
+          deltas, weights, layer.outputs, row0, col0, [&](int row, int col, float4 sums) {
+            float4& slot = as_float4(below + row * layer.inputs + col);
+            const float4 slopes = slot;
+            slot = {slopes.x * sums.x, slopes.y * sums.y, slopes.z * sums.z, slopes.w * sums.w};
+          });
+    });
+  }
+
+  /// Sums the gradients of all layers. At a batch's end, moves the parameters, and returns their penalty.
+  [[nodiscard]] __device__ __forceinline__ float step(float rate) const {
+    int small_tiles = 0;
+    int large_tiles = 0;
+    for (int index = 0; index < plan.layer_count; ++index) {
+      small_tiles += tile_count(layers[index].inputs, layers[index].outputs, 32);
+      large_tiles += tile_count(layers[index].inputs, layers[index].outputs, 64);
+    }
+    float penalty = 0;
+    with_side(small_tiles, large_tiles, plan.multiprocessors, [&](auto side) {
+      constexpr int size = decltype(side)::value;
+      int task = static_cast<int>(blockIdx.x);
+      for (int index = 0; index < plan.layer_count; ++index) {
+        const GlobalLayer layer = layers[index];
+        const GlobalOperand<Along::edge> inputs{inputs_of(index), layer.inputs, layer.inputs};
+        const GlobalOperand<Along::edge> deltas{layer.deltas, layer.outputs, layer.outputs};
+        for_each_tile(task, layer.inputs, layer.outputs, size, [&](int row0, int col0) {
+          product().run<size, true>(
+              inputs, deltas, chunk.rows, row0, col0, [&](int row, int col, float4 sums) {
+                const bool biases = row == BlockProduct::column_sums_row;
+                penalty +=
+                    apply((biases ? layer.biases : layer.weights + row * layer.pitch) + col, sums, rate);
+              });
+        });
+      }
+    });
+    return penalty;
+  }
+
+ private:
+  [[nodiscard]] __device__ BlockProduct product() const { return {ring, plan.ring_stages}; }
+
+  [[nodiscard]] __device__ const float* inputs_of(int index) const {
+    return index == 0 ? stage.features : layers[index - 1].values;
+  }
+
+  template <class Visit>
+  __device__ __forceinline__ void for_each_row_tile(int cols, Visit visit) const {
+    const int rows = chunk.rows;
+    with_side(tile_count(rows, cols, 32), tile_count(rows, cols, 64), plan.multiprocessors, [&](auto side) {
+      int task = static_cast<int>(blockIdx.x);
+      for_each_tile(task, rows, cols, decltype(side)::value,
+                    [&](int row0, int col0) { visit(side, row0, col0); });
+    });
+  }
+
+  [[nodiscard]] __device__ __forceinline__ float apply(int index, float4 sums, float rate) const {
+    if (index >= run.trained_count) return 0;
+    if (!chunk.starts_batch) sums += load4(plan.gradients + index);
+    if (!chunk.ends_batch) {
+      as_float4(plan.gradients + index) = sums;
+      return 0;
+    }
+    float4 parameters = load4(run.parameters + index);
+    const StepFactors factors = chunk.factors;
+    const float penalty = update4(run, factors, rate, index, sums, parameters, run.first_moments + index,
+                                  run.second_moments + index);
+    as_float4(run.parameters + index) = parameters;
+    return penalty;
+  }
+};
+
+__global__ void __launch_bounds__(Workers::threads, 2)
+    train_layered(const __grid_constant__ Run run, const __grid_constant__ LayeredPlan plan) {
+  __shared__ cuda::std::aligned_storage_t<sizeof(Control), alignof(Control)> storage;
+  auto& control = reinterpret_cast<Control&>(storage);
+  const Standing& standing = control.ledger.standing;
+  gpu::GridBarrier<Workers> grid(run.barrier);
+  EpochSums sums = control.ledger.resume(run);
+  const bool cached = plan.layer_count <= Control::most_layers;
+  if (cached && static_cast<int>(threadIdx.x) < plan.layer_count)
+    control.layers[threadIdx.x] = plan.layers[threadIdx.x];
+  const auto phases = [&](int turn) {
+    return Phases{run, plan, cached ? control.layers : plan.layers, control.chunks[turn & 1],
+                  plan.stages[turn & 1]};
+  };
+
+  if (threadIdx.x == 0) control.chunks[0] = run.start.last.next(run.course, plan.rows);
+  Workers::sync();
+  phases(0).gather();
+  grid.sync();
+
+  for (int turn = 0;; ++turn) {
+    const Phases now = phases(turn);
+    if (threadIdx.x == Workers::threads - 1)
+      control.chunks[(turn + 1) & 1] = now.chunk.next(run.course, plan.rows);
+    for (int layer = 0; layer < plan.layer_count; ++layer) {
+      now.forward(layer);
+      grid.sync();
+    }
+    // Scoring leaves most blocks idle, so they fetch the next chunk.
+    now.score(sums);
+    phases(turn + 1).gather();
+    grid.sync();
+    if (now.chunk.training) {
+      for (int layer = plan.layer_count - 1; layer > 0; --layer) {
+        now.backward(layer);
+        grid.sync();
+      }
+      sums.loss += now.step(standing.rate);
+      // An epoch's end has a barrier of its own.
+      if (!now.chunk.ends_epoch) grid.sync();
+    }
+    if (now.chunk.ends_epoch) {
+      control.ledger.end_epoch(run, sums, grid);
+      const unsigned stride = 4 * gridDim.x * Workers::threads;
+      for (unsigned i = 4 * (blockIdx.x * Workers::threads + threadIdx.x);
+           standing.new_best && i < static_cast<unsigned>(run.image_size); i += stride) {
+        as_float4(run.best + i) = load4(run.parameters + i);
+      }
+    }
+    if (standing.status != Status::running || turn + 1 >= run.chunk_budget) {
+      return control.ledger.pause(run, sums, now.chunk);
+    }
+    Workers::sync();
+  }
+}
+
+}  // namespace
+
+int layered_capacity(const gpu::Scope& scope, const gpu::Launch& shape) {
+  return scope.capacity(train_layered, shape);
+}
+
+void launch_layered(const gpu::Scope& scope, const Run& run, const LayeredPlan& plan) {
+  scope.launch(train_layered, plan.launch, run, plan);
+}
+
+}  // namespace indwell::network::resident

@@ -1,0 +1,42 @@
+#include "learn/network/cuda/strategy.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <sstream>
+
+#include "learn/network/cuda/layered_plan.hpp"
+
+namespace indwell::network::resident {
+namespace {
+
+/// The on-chip kernel can pause only between steps, so a step must be much shorter than a launch.
+constexpr double longest_step_cycles = 4e7;
+
+}  // namespace
+
+Strategy choose_strategy(const gpu::Scope& scope, const Architecture& architecture, const Run& run) {
+  const gpu::Limits limits = scope.limits();
+  const double layered_cycles = layered_step_cycles(Image(architecture), run.course.batch, limits);
+  std::vector<OnChipPlan> plans = on_chip_plans(architecture, run, limits);
+
+  if (const char* setting = std::getenv("INDWELL_GPU_PLAN"); setting == nullptr || *setting == '\0') {
+    const double most = std::min(layered_cycles, longest_step_cycles);
+    std::erase_if(plans, [&](const OnChipPlan& plan) { return plan.step_cycles > most; });
+    std::ranges::stable_sort(plans, {}, &OnChipPlan::step_cycles);
+  } else {
+    double slices = 0;
+    double replicas = 0;
+    char comma = 0;
+    if (!(std::istringstream(setting) >> slices >> comma >> replicas)) plans.clear();
+    std::ranges::stable_sort(plans, {}, [&](const OnChipPlan& plan) {
+      return std::abs(std::log(plan.slices / slices)) + std::abs(std::log(plan.replicas / replicas));
+    });
+  }
+  for (const OnChipPlan& plan : plans) {
+    if (can_launch(scope, plan)) return {plan, plan.step_cycles};
+  }
+  return {std::nullopt, layered_cycles};
+}
+
+}  // namespace indwell::network::resident

@@ -1,0 +1,130 @@
+// The host's part in training on a GPU: it uploads once, launches a kernel for some 50 ms at a time, and
+// downloads the result.
+#include <algorithm>
+#include <chrono>
+
+#include "indwell/error.hpp"
+#include "learn/network/cuda/layered_plan.hpp"
+#include "learn/network/cuda/strategy.hpp"
+#include "learn/network/engine.hpp"
+
+namespace indwell::network::resident {
+namespace {
+
+constexpr double launch_seconds = 0.05;
+/// For the first launch, before any has been timed. Other cards may take several times an H100's cycles.
+constexpr double first_launch_cycles = 2e7;
+constexpr int most_chunks = 1 << 15;
+
+Run describe(gpu::Scope& scope, const Job& job) {
+  const Architecture& architecture = job.network.architecture;
+  Run run;
+  run.course = job.course;
+  run.activation = architecture.activation;
+  run.loss = architecture.loss;
+  run.outputs = architecture.outputs();
+  run.data = {.features = scope.resident(job.data.features),
+              .targets = scope.resident(job.data.targets),
+              .weights = job.data.weights.size() > 0 ? scope.resident(job.data.weights) : nullptr,
+              .rows = scope.upload(job.rows),
+              .error_scales = scope.upload(job.error_scales),
+              .inputs = architecture.inputs(),
+              .target_cols = static_cast<int>(job.data.targets.cols)};
+  run.start.standing = job.course.begin();
+  run.start.last.clock = job.course.start;
+  return run;
+}
+
+void upload_images(gpu::Scope& scope, const Job& job, const Image& image, Run& run) {
+  const std::size_t size = image.total();
+  const bool resuming = !job.state.first_moment.empty();
+  std::vector<float> packed((resuming ? 3 : 1) * size);
+  image.pack(job.network.parameters, packed.data());
+  if (resuming) {
+    image.pack(job.state.first_moment, &packed[size]);
+    image.pack(job.state.second_moment, &packed[2 * size]);
+  }
+  run.parameters = scope.zeros<float>(4 * size);
+  run.first_moments = run.parameters + size;
+  run.second_moments = run.parameters + 2 * size;
+  run.best = run.parameters + 3 * size;
+  scope.copy(packed.data(), run.parameters, packed.size());
+  run.image_size = image.size;
+  run.weight_count = image.weight_count;
+  run.trained_count = job.network.architecture.bias ? image.size : image.weight_count;
+}
+
+void download_images(const gpu::Scope& scope, const Run& run, const Image& image, Outcome& outcome) {
+  const std::size_t size = image.total();
+  const bool validated = run.course.validation_rows > 0;
+  const bool moments = moment_count(run.course.stepper.rule()) > 0;
+  const std::vector<float> packed = scope.download(run.parameters, (validated ? 4 : moments ? 3 : 1) * size);
+  outcome.parameters = image.unpack(&packed[validated ? 3 * size : 0]);
+  if (!moments) return;
+  outcome.state.first_moment = image.unpack(&packed[size]);
+  outcome.state.second_moment = image.unpack(&packed[2 * size]);
+}
+
+/// Launches until the run ends. `chunk_cycles` sizes the first launch, and each launch's time the next.
+Outcome drive(gpu::Scope& scope, Run& run, const gpu::Launch& shape, double chunk_cycles,
+              const RunOptions& options, auto launch) {
+  const auto blocks = static_cast<std::size_t>(shape.blocks);
+  run.thread_sums = scope.zeros<EpochSums>(blocks * static_cast<std::size_t>(shape.threads));
+  run.block_sums = scope.allocate<EpochSums>(blocks);
+  run.records =
+      scope.allocate<EpochRecord>(static_cast<std::size_t>(std::min(run.course.epochs, most_chunks)));
+  run.end = scope.allocate<Progress>(1);
+  run.barrier = scope.allocate<unsigned>(1);
+
+  Outcome outcome;
+  const Standing& standing = run.start.standing;
+  for (double budget = first_launch_cycles / chunk_cycles; standing.status == Status::running;) {
+    if (options.cancelled && options.cancelled()) throw Cancelled();
+    run.chunk_budget = static_cast<int>(std::clamp<double>(budget, 1, most_chunks));
+    gpu::check(cudaMemsetAsync(run.barrier, 0, sizeof(unsigned), scope.stream()));
+    const auto began = std::chrono::steady_clock::now();
+    launch();
+    run.start = scope.download(run.end, 1)[0];
+    const std::chrono::duration<double> took = std::chrono::steady_clock::now() - began;
+    budget = run.chunk_budget * launch_seconds / took.count();
+
+    const std::size_t ended = static_cast<std::size_t>(standing.epochs_done) - outcome.epochs.size();
+    if (ended == 0) continue;
+    std::ranges::copy(scope.download(run.records, ended), std::back_inserter(outcome.epochs));
+    if (options.progress) options.progress(standing.epochs_done, run.course.epochs, standing.last.loss);
+  }
+  outcome.status = standing.status;
+  outcome.state.clock = run.start.last.clock;
+  outcome.state.clock.epochs += standing.epochs_done;
+  return outcome;
+}
+
+}  // namespace
+
+Outcome train(const Job& job, const RunOptions& options) {
+  gpu::Scope scope(options.device, options.stream);
+  Run run = describe(scope, job);
+  Strategy strategy = choose_strategy(scope, job.network.architecture, run);
+  const Image image(job.network.architecture, strategy.on_chip ? strategy.on_chip->slices : 1);
+  upload_images(scope, job, image, run);
+  const auto chunk_cycles = [&](int rows) { return strategy.step_cycles / ceil_div(job.course.batch, rows); };
+
+  Outcome outcome;
+  if (strategy.on_chip) {
+    OnChipPlan& plan = *strategy.on_chip;
+    if (plan.replicas > 1) {
+      plan.replica_gradients = scope.zeros<float>(image.total() * static_cast<std::size_t>(plan.replicas));
+    }
+    outcome = drive(scope, run, plan.launch(), chunk_cycles(plan.rows * plan.replicas), options,
+                    [&] { launch_on_chip(scope, run, plan); });
+  } else {
+    const LayeredPlan plan =
+        layered_plan(scope, image, std::max(job.course.batch, job.course.validation_rows), &run);
+    outcome = drive(scope, run, plan.launch, chunk_cycles(plan.rows), options,
+                    [&] { launch_layered(scope, run, plan); });
+  }
+  download_images(scope, run, image, outcome);
+  return outcome;
+}
+
+}  // namespace indwell::network::resident
