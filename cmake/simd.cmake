@@ -4,8 +4,9 @@ list(FILTER simd_sources INCLUDE REGEX "\\.simd\\.cpp$")
 if(NOT simd_sources)
   return()
 endif()
-# The shared formulas are written with * and +, which should become fused multiply-adds.
-set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+# The shared formulas are written with * and +, which should become fused multiply-adds. The kernels unroll their
+# own loops, and -O3 would only clone them.
+set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS "-ffp-contract=fast;-O2")
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2_flags -mavx2 -mfma -mf16c -mbmi -mbmi2)

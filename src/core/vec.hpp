@@ -14,13 +14,14 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
-#include <utility>
-
 #include "core/simd.hpp"
 
 #ifndef INDWELL_SIMD_LEVEL
 #define INDWELL_SIMD_LEVEL baseline
 #endif
+
+/// Unrolls the loop that follows, so that the arrays it indexes can live in registers.
+#define INDWELL_UNROLL _Pragma("GCC unroll 16")
 
 namespace indwell::simd {
 inline namespace INDWELL_SIMD_LEVEL {
@@ -75,14 +76,6 @@ INDWELL_PORTABLE Vec erf(Vec x) {
   return hn::CopySign((Vec(1) - tail).raw, x.raw);
 }
 
-/// Calls `body(0)` up to `body(Count - 1)` with no loop, so that arrays can live in registers.
-template <int Count, class Body>
-INDWELL_PORTABLE void unroll(Body body) {
-  [&]<int... Index>(std::integer_sequence<int, Index...>) {
-    (body(Index), ...);
-  }(std::make_integer_sequence<int, Count>{});
-}
-
 struct Zipped {
   Vec low, high;
 };
@@ -102,18 +95,19 @@ INDWELL_PORTABLE Zipped zip(Vec a, Vec b) {
 template <int Step = lanes / 2>
 INDWELL_PORTABLE void transpose(Vec (&square)[lanes]) {
   Zipped pairs[lanes / 2];
-  unroll<lanes / 2>([&](int i) { pairs[i] = zip<Step>(square[i], square[i + lanes / 2]); });
-  unroll<lanes>([&](int i) { square[i] = i % 2 == 0 ? pairs[i / 2].low : pairs[i / 2].high; });
+  INDWELL_UNROLL for (int i = 0; i < lanes / 2; ++i) pairs[i] = zip<Step>(square[i], square[i + lanes / 2]);
+  INDWELL_UNROLL for (int i = 0; i < lanes; ++i) square[i] =
+      i % 2 == 0 ? pairs[i / 2].low : pairs[i / 2].high;
   if constexpr (Step > 1) transpose<Step / 2>(square);
 }
 
 /// Lane i is the sum of the lanes of `square[i]`, each added in the same order. Overwrites `square`.
 template <int Step = lanes / 2>
 INDWELL_PORTABLE Vec sums_of_lanes(Vec (&square)[lanes]) {
-  unroll<Step>([&](int i) {
+  INDWELL_UNROLL for (int i = 0; i < Step; ++i) {
     const auto [low, high] = zip<Step>(square[i], square[i + Step]);
     square[i] = low + high;
-  });
+  }
   if constexpr (Step > 1) return sums_of_lanes<Step / 2>(square);
   return square[0];
 }

@@ -1,4 +1,6 @@
 // Matrix products in register tiles, for operands that are small enough to need no packing.
+#include <utility>
+
 #include "core/vec.hpp"
 #include "learn/network/activation.hpp"
 #include "learn/network/cpu/kernels.hpp"
@@ -7,7 +9,6 @@ namespace indwell::network::cpu {
 namespace {
 
 using simd::lanes;
-using simd::unroll;
 using simd::Vec;
 
 constexpr int tallest_tile = 8;  // rows: each takes a general register
@@ -27,50 +28,58 @@ constexpr int tile_width(int rows) {
   return rows <= tile_height(3) ? 3 : 2;
 }
 
-template <int Rows, int Vectors>
+/// `column` is that of `sum`'s first lane, and `out` is where it goes.
+template <Finish Kind>
+INDWELL_PORTABLE Vec finished(Vec sum, const float* out, const float* bias, int row, int column) {
+  if constexpr (Kind == Finish::add) return sum + Vec::load(out);
+  if constexpr (Kind == Finish::column_bias) return sum + Vec::load(bias + column);
+  if constexpr (Kind == Finish::column_bias_relu)
+    return activate<Activation::relu>(sum + Vec::load(bias + column)).value;
+  if constexpr (Kind == Finish::row_bias) return sum + Vec(bias[row]);
+  if constexpr (Kind == Finish::times_slope) return sum * Vec::load(out);
+  if constexpr (Kind == Finish::times_relu_slope)
+    return sum * activate<Activation::relu>(Vec::load(out)).slope;
+  return sum;
+}
+
+/// Writes a tile. The recursion finds `product.finish` once, outside the loops.
+template <int Rows, int Vectors, Finish Kind = Finish::times_relu_slope>
 INDWELL_PORTABLE void finish(const Product& product, int row, int column, const Vec (&sums)[Rows][Vectors]) {
-  const Target out = product.out.at(row, column);
+  if constexpr (Kind != Finish::store) {
+    constexpr auto next = static_cast<Finish>(static_cast<int>(Kind) - 1);
+    if (product.finish != Kind) return finish<Rows, Vectors, next>(product, row, column, sums);
+  }
+  const Target tile = product.out.at(row, column);
   const float* bias = product.bias;
-  const auto write = [&](auto result) {
-    unroll<Rows * Vectors>([&](int index) {
-      const int i = index / Vectors, j = index % Vectors * lanes;
-      result(sums[i][index % Vectors], i, j).store(out[i] + j);
-    });
-  };
-  const auto relu = [](Vec z) { return activate<Activation::relu>(z); };
-  switch (product.finish) {
-    case Finish::store: return write([&](Vec sum, int, int) { return sum; });
-    case Finish::add: return write([&](Vec sum, int i, int j) { return sum + Vec::load(out[i] + j); });
-    case Finish::column_bias:
-      return write([&](Vec sum, int, int j) { return sum + Vec::load(bias + column + j); });
-    case Finish::column_bias_relu:
-      return write([&](Vec sum, int, int j) { return relu(sum + Vec::load(bias + column + j)).value; });
-    case Finish::row_bias: return write([&](Vec sum, int i, int) { return sum + Vec(bias[row + i]); });
-    case Finish::times_slope:
-      return write([&](Vec sum, int i, int j) { return sum * Vec::load(out[i] + j); });
-    case Finish::times_relu_slope:
-      return write([&](Vec sum, int i, int j) { return sum * relu(Vec::load(out[i] + j)).slope; });
+  INDWELL_UNROLL for (int i = 0; i < Rows; ++i) {
+    INDWELL_UNROLL for (int j = 0; j < Vectors; ++j) {
+      float* out = tile[i] + j * lanes;
+      finished<Kind>(sums[i][j], out, bias, row + i, column + j * lanes).store(out);
+    }
   }
 }
 
 /// Computes the tiles from `row` down to `end_row`, which all read the same columns of the right operand.
 template <int Rows, int Vectors>
-HWY_FLATTEN void multiply_tiles(const Product& product, int row, int end_row, int column) {
+void multiply_tiles(const Product& product, int row, int end_row, int column) {
   const auto [first_left, row_step, depth_step] = product.left;
   const Source first_right = product.right.at(0, column);
   for (; row < end_row; row += Rows) {
     Vec sums[Rows][Vectors];
-    unroll<Rows * Vectors>([&](int index) { sums[index / Vectors][index % Vectors] = Vec(0); });
+    INDWELL_UNROLL for (int i = 0; i < Rows; ++i) {
+      INDWELL_UNROLL for (int j = 0; j < Vectors; ++j) sums[i][j] = Vec(0);
+    }
     const float* left = first_left + row * row_step;
     const float* right = first_right.data;
     int depth = product.depth;
     do {
       Vec across[Vectors];
-      unroll<Vectors>([&](int j) { across[j] = Vec::load(right + j * lanes); });
-      unroll<Rows>([&, step = row_step](int i) {
-        const Vec factor(left[i * step]);
-        unroll<Vectors>([&](int j) { sums[i][j] = multiply_add(factor, across[j], sums[i][j]); });
-      });
+      INDWELL_UNROLL for (int j = 0; j < Vectors; ++j) across[j] = Vec::load(right + j * lanes);
+      INDWELL_UNROLL for (int i = 0; i < Rows; ++i) {
+        const Vec factor(left[i * row_step]);
+        INDWELL_UNROLL for (int j = 0; j < Vectors; ++j) sums[i][j] =
+            multiply_add(factor, across[j], sums[i][j]);
+      }
       left += depth_step;
       right += first_right.stride;
     } while (--depth > 0);
@@ -122,29 +131,30 @@ void multiply(const Product& product) {
   panels(across.large_end, vectors, across.small);
 }
 
-HWY_FLATTEN void dot(const Product& product) {
+void dot(const Product& product) {
   for (int column = 0; column < product.columns; column += lanes) {
     const Source right = product.right.at(column);
     for (int row = 0; row < product.rows; ++row) {
       const float* left = product.left.data + row * product.left.row_step;
       Vec sums[lanes];
-      unroll<lanes>([&](int j) { sums[j] = Vec(0); });
+      INDWELL_UNROLL for (int j = 0; j < lanes; ++j) sums[j] = Vec(0);
       for (int k = 0; k < product.depth; k += lanes) {
         const Vec factor = Vec::load(left + k);
-        unroll<lanes>([&](int j) { sums[j] = multiply_add(factor, Vec::load(right[j] + k), sums[j]); });
+        INDWELL_UNROLL for (int j = 0; j < lanes; ++j) sums[j] =
+            multiply_add(factor, Vec::load(right[j] + k), sums[j]);
       }
       finish<1, 1>(product, row, column, {{sums_of_lanes(sums)}});
     }
   }
 }
 
-HWY_FLATTEN void transpose(Source source, Target target, int rows, int columns) {
+void transpose(Source source, Target target, int rows, int columns) {
   for (int column = 0; column < columns; column += lanes) {
     for (int row = 0; row < rows; row += lanes) {
       Vec square[lanes];
-      unroll<lanes>([&](int i) { square[i] = Vec::load(source[row + i] + column); });
+      INDWELL_UNROLL for (int i = 0; i < lanes; ++i) square[i] = Vec::load(source[row + i] + column);
       simd::transpose(square);
-      unroll<lanes>([&](int j) { square[j].store(target[column + j] + row); });
+      INDWELL_UNROLL for (int j = 0; j < lanes; ++j) square[j].store(target[column + j] + row);
     }
   }
 }
