@@ -1,0 +1,69 @@
+// What all the bindings share: arrays in and out, and calls that leave the GIL.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include "indwell/error.hpp"
+#include "indwell/matrix.hpp"
+
+namespace indwell::python {
+
+namespace nb = nanobind;
+
+using InputMatrix = nb::ndarray<const float, nb::ndim<2>, nb::c_contig>;
+template <class T>
+using InputVector = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+/// Has the buffer protocol on the host, and DLPack anywhere.
+using OutputMatrix = nb::ndarray<nb::array_api, float, nb::ndim<2>>;
+
+MatrixView view_of(const InputMatrix& array);
+/// Hands `matrix` to Python without a copy.
+OutputMatrix release(Matrix matrix);
+
+/// Gives `value` to Python: the capsule frees it, and the pointer lasts as long.
+template <class T>
+std::pair<T*, nb::capsule> hand_over(T value) {
+  auto* kept = new T(std::move(value));
+  return {kept, nb::capsule(kept, [](void* pointer) noexcept { delete static_cast<T*>(pointer); })};
+}
+
+template <class T>
+nb::object move_to_numpy(std::vector<T> values) {
+  values.reserve(1);  // NumPy refuses a null pointer
+  const auto [kept, owner] = hand_over(std::move(values));
+  return nb::ndarray<nb::numpy, T>(kept->data(), {kept->size()}, owner).cast();
+}
+
+/// Where a call runs, and who hears of its progress.
+struct Run {
+  Device device;
+  int threads = 0;
+  std::uintptr_t stream = 0;
+  nb::object progress;
+
+  /// Calls `job(RunOptions)` without the GIL. An exception from a signal handler or from `progress` stays
+  /// pending on this thread, cancels the job, and is raised here.
+  template <class Job>
+  auto operator()(Job job) const {
+    const RunOptions run = options();
+    try {
+      auto result = [&] {
+        const nb::gil_scoped_release released;
+        return job(run);
+      }();
+      if (PyErr_Occurred() == nullptr) return result;
+    } catch (const Error&) {
+      if (PyErr_Occurred() == nullptr) throw;
+    }
+    throw nb::python_error();
+  }
+
+ private:
+  [[nodiscard]] RunOptions options() const;
+};
+
+void bind_network(nb::module_& module);
+void bind_model(nb::module_& module);
+
+}  // namespace indwell::python

@@ -1,0 +1,93 @@
+import enum
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+version: str
+
+def available_threads() -> int: ...
+def system_info() -> dict[str, Any]: ...
+
+class Run:
+    def __init__(
+        self, device: str, threads: int, stream: int, progress: Callable[[int, float], None] | None
+    ) -> None: ...
+
+Activation = enum.Enum("Activation", "identity relu tanh sigmoid gelu")
+Loss = enum.Enum("Loss", "squared_error poisson binary_cross_entropy softmax_cross_entropy")
+Initializer = enum.Enum("Initializer", "glorot he")
+Optimizer = enum.Enum("Optimizer", "sgd momentum nesterov rmsprop adam adamw nadam")
+Schedule = enum.Enum("Schedule", "constant cosine warm_restarts inverse_scaling adaptive")
+Task = enum.Enum("Task", "regress classify multilabel")
+LabelType = enum.Enum("LabelType", "text integer real boolean")
+
+class TrainingOptions:
+    seed: int
+    optimizer: Optimizer
+    def __setattr__(self, field: str, value: Any) -> None: ...
+
+class FitReport:
+    device: str
+    loss_curve: list[float]
+    validation_scores: list[float]
+    converged: bool
+    def take_state(self) -> dict[str, Any]: ...
+
+class Network:
+    widths: list[int]
+    @staticmethod
+    def random(
+        widths: list[int], activation: Activation, loss: Loss, bias: bool, seed: int, init: Initializer, /
+    ) -> Network: ...
+    @staticmethod
+    def from_layers(
+        weights: list[np.ndarray], biases: list[np.ndarray], activation: Activation, loss: Loss, bias: bool, /
+    ) -> Network: ...
+    def layers(self) -> tuple[list[np.ndarray], list[np.ndarray]]: ...
+    def train(
+        self,
+        features: Any,
+        targets: Any,
+        weights: Any,
+        options: TrainingOptions,
+        state: dict[str, Any] | None,
+        run: Run,
+    ) -> FitReport: ...
+    def predict(self, features: Any, run: Run, /) -> Any: ...
+    def classify(self, features: Any, run: Run, /) -> Any: ...
+
+class Table:
+    named: bool
+    def add_numbers(self, name: str, cells: np.ndarray, /) -> None: ...
+    def add_text(self, name: str, cells: list[str], /) -> None: ...
+
+class Target:
+    task: Task
+    labels: list[str]
+    label_type: LabelType
+    def __init__(self, task: Task, labels: list[str], label_type: LabelType, /) -> None: ...
+
+class Prediction:
+    notes: list[str]
+    columns: int
+    def take_values(self) -> np.ndarray: ...
+    def take_probabilities(self) -> Any: ...
+
+class Model:
+    target: Target
+    parameters: str
+    named: bool
+    is_identity: bool
+    feature_names: list[str]
+    def __init__(self, network: Network, names: list[str], target: Target, parameters: str, /) -> None: ...
+    @staticmethod
+    def load(path: str | os.PathLike[str], /) -> Model: ...
+    def save(self, path: str | os.PathLike[str], /) -> None: ...
+    @staticmethod
+    def from_bytes(content: bytes, /) -> Model: ...
+    def to_bytes(self) -> bytes: ...
+    def predict_table(self, table: Table, probabilities: bool, run: Run, /) -> Prediction: ...
+    def predict_matrix(self, numbers: Any, probabilities: bool, run: Run, /) -> Prediction: ...
+    def predict_file(self, path: str | os.PathLike[str], probabilities: bool, run: Run, /) -> Prediction: ...
