@@ -11,6 +11,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)
+include(cmake/fetch.cmake)
 include(cmake/cuda.cmake)
 include(cmake/dependencies.cmake)
 
@@ -39,7 +40,6 @@ target_link_libraries(indwell PUBLIC Threads::Threads PRIVATE $<BUILD_INTERFACE:
 set_source_files_properties(src/core/device.cpp PROPERTIES COMPILE_DEFINITIONS
                             INDWELL_VERSION="${PROJECT_VERSION}")
 if(INDWELL_CUDA)
-  target_link_libraries(indwell PRIVATE CUDA::cudart_static)
   target_link_libraries(indwell_internal INTERFACE CUDA::cudart_static)
   # Training spends its time on divisions and roots whose last bit it does not need.
   indwell_sources(network_kernels src/learn/network/cuda)
@@ -47,7 +47,7 @@ if(INDWELL_CUDA)
   set_source_files_properties(${network_kernels} PROPERTIES COMPILE_OPTIONS
                               "--prec-div=false;--prec-sqrt=false;--ftz=true")
 endif()
-include(cmake/simd.cmake OPTIONAL)
+include(cmake/simd.cmake)
 
 indwell_sources(bench_sources src/bench)
 if(bench_sources)
@@ -77,4 +77,10 @@ if(INDWELL_TESTS)
     add_test(NAME indwell_tests COMMAND indwell_tests)
     set_tests_properties(indwell_tests PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
   endif()
+  include(cmake/install_test.cmake)
 endif()
+
+if(INDWELL_PYTHON)
+  add_subdirectory(python)
+endif()
+include(cmake/install.cmake)

@@ -1,32 +1,19 @@
 # Uses installed libraries where they are new enough, and fetches the others from conda-forge.
 #
 # The product links to none of them: it takes only their headers, so its binaries run anywhere.
-if(DEFINED ENV{INDWELL_DEPS})
-  set(deps_folder $ENV{INDWELL_DEPS})
-else()
-  set(deps_folder ${PROJECT_SOURCE_DIR}/.deps)
-endif()
 
 # Finds the CMake package `name` in the range `versions`, or else fetches conda-forge's `package` at `pin`.
 macro(indwell_require name versions package pin)
   set(prefix ${deps_folder}/${package}-${pin})
   find_package(${name} ${versions} CONFIG QUIET PATHS ${prefix})
   if(NOT ${name}_FOUND)
-    indwell_fetch(${package}==${pin} ${prefix})
+    indwell_fetch(${prefix} ${package}==${pin})
+    if(NOT fetched)
+      message(FATAL_ERROR "Could not fetch ${package}; check the network, or install version ${pin} yourself.")
+    endif()
     find_package(${name} CONFIG REQUIRED PATHS ${prefix} NO_DEFAULT_PATH)
   endif()
 endmacro()
-
-function(indwell_fetch spec prefix)
-  find_program(INDWELL_FETCH_PYTHON python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin REQUIRED)
-  message(STATUS "Fetching ${spec} from conda-forge")
-  execute_process(COMMAND ${INDWELL_FETCH_PYTHON} ${PROJECT_SOURCE_DIR}/cmake/fetch.py ${prefix} ${spec}
-                  RESULT_VARIABLE failed)
-  if(failed)
-    message(FATAL_ERROR "Could not fetch ${spec}: check the network and that ${INDWELL_FETCH_PYTHON} has "
-                        "py-rattler (`make` installs it), or install the library yourself.")
-  endif()
-endfunction()
 
 find_package(Threads REQUIRED)
 indwell_require(hwy 1.3 libhwy 1.4.0)

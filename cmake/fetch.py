@@ -7,7 +7,7 @@ import rattler
 
 
 async def fetch(prefix: str, specs: list[str]) -> None:
-    platforms = [str(rattler.Platform.current()), "noarch"]
+    platforms = [rattler.Subdir.current(), rattler.Subdir("noarch")]
     found = await rattler.Gateway().query(["conda-forge"], platforms, specs, recursive=False)
     builds = sorted((record for records in found for record in records), key=lambda r: r.build_number)
     latest = {record.name.normalized: record for record in builds}

@@ -1,0 +1,17 @@
+# Installs the library, then builds and runs the C++ example against it, as a user would.
+add_executable(train_network examples/cpp/train_network.cpp)
+target_link_libraries(train_network PRIVATE indwell indwell_warnings)
+if(INDWELL_SANITIZE)
+  add_test(NAME example COMMAND train_network)
+  return()
+endif()
+
+set(stage ${PROJECT_BINARY_DIR}/install-test)
+add_test(NAME install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${stage}/prefix)
+add_test(NAME find_package
+         COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${PROJECT_SOURCE_DIR}/examples/cpp ${stage}/example
+                 --build-generator ${CMAKE_GENERATOR} --build-makeprogram ${CMAKE_MAKE_PROGRAM}
+                 --build-options -DCMAKE_PREFIX_PATH=${stage}/prefix -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
+                 --test-command train_network)
+set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
+set_tests_properties(find_package PROPERTIES FIXTURES_REQUIRED installed)
