@@ -1,6 +1,8 @@
 # Fetches pinned conda-forge packages into .deps, or into the folder that INDWELL_DEPS names.
 if(DEFINED ENV{INDWELL_DEPS})
   set(deps_folder $ENV{INDWELL_DEPS})
+elseif(SKBUILD AND NOT EXISTS ${PROJECT_SOURCE_DIR}/.deps) # pip's source folder may be read-only
+  set(deps_folder ${PROJECT_BINARY_DIR}/deps)
 else()
   set(deps_folder ${PROJECT_SOURCE_DIR}/.deps)
 endif()

@@ -3,6 +3,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include "bridge.hpp"
+#include "core/placement.hpp"
 #include "core/threads.hpp"
 
 namespace indwell::python {
@@ -34,6 +35,17 @@ nb::object describe_system() {
                 "gpu_problem"_a = text_or_none(info.gpu_problem));
 }
 
+/// Why the device called `name` cannot be used, or "". Unlike `system_info`, this opens no other card.
+std::string device_problem(std::string_view name) {
+  const Device device = Device::parse(name);
+  try {
+    if (device.is_cuda()) choose_device(device, {}, {});
+    return "";
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
 /// Every other `Error` becomes a RuntimeError, as a std::runtime_error.
 void translate_input_error(const std::exception_ptr& thrown, void* /*unused*/) {
   try {
@@ -48,6 +60,7 @@ void bind_core(nb::module_& module) {
   nb::register_exception_translator(translate_input_error);
   module.attr("version") = version();
   module.def("available_threads", available_threads);
+  module.def("device_problem", device_problem);
   module.def("system_info", describe_system);
   nb::class_<Run>(module, "Run")
       .def(

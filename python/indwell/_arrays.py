@@ -69,6 +69,10 @@ class Torch(Framework):
     def integers(self, array: Any) -> Any:
         return array.long()
 
+    def can_hold(self, values: np.ndarray) -> bool:
+        # PyTorch cannot index its wider unsigned types.
+        return values.dtype.kind in "bif" or values.dtype == np.uint8
+
 
 class CuPy(Framework):
     def __init__(self, module: Any, array: Any) -> None:
@@ -123,9 +127,13 @@ def place_of(array: Any) -> Place:
 
 
 def on_host(array: Any) -> Any:
-    """Copy a framework's array to NumPy, and leave anything else as it is."""
+    """Give a framework's array, or any that has only DLPack, as NumPy's; and leave anything else as it is."""
     place = place_of(array)
-    return array if place is HOST else place.to_host(array)
+    if place is not HOST:
+        return place.to_host(array)
+    return (
+        np.from_dlpack(array) if hasattr(array, "__dlpack__") and not hasattr(array, "__array__") else array
+    )
 
 
 def lives_in(array: Any, place: Place) -> bool:

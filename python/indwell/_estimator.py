@@ -1,6 +1,6 @@
 """What every estimator does with its arguments and its device."""
 
-import functools
+import inspect
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,12 +16,6 @@ from indwell import _core
 from indwell._arrays import HOST, Place, is_real, lives_in, on_host
 from indwell._rules import is_integer
 from indwell._run import run_options
-
-
-@functools.cache
-def _usable_devices() -> list[str]:
-    devices: list[str] = _core.system_info()["devices"]
-    return [*devices, "cuda"] if "cuda:0" in devices else devices
 
 
 def _is_plain(array: Any) -> bool:
@@ -42,7 +36,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Parameters that are newer than the pickle take their defaults.
-        super().__setstate__(vars(type(self)()) | state)
+        parameters = inspect.signature(type(self)).parameters.values()
+        defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+        super().__setstate__(defaults | state)
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -66,8 +62,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 raise ValueError(f"X must be a 2D array of real numbers; got {X.ndim}D {X.dtype}.")
             validate_data(self, X, reset=reset, skip_check_array=True)
             return X
-        if not hasattr(X, "__array__") and hasattr(X, "__dlpack__"):
-            X = np.from_dlpack(X)
+        X = on_host(X)
         if _is_plain(X) and X.ndim == 2 and not hasattr(self, "feature_names_in_"):
             if reset:
                 self.n_features_in_ = X.shape[1]
@@ -110,11 +105,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _prediction_run(self, place: Place) -> _core.Run:
         """Predict on `device`, or on the CPU if the estimator has moved to a machine without that GPU."""
         device = str(self.device)
-        if device.startswith("cuda") and device not in _usable_devices():
-            warnings.warn(
-                f"This machine cannot use device={device!r}, so the CPU predicts; "
-                "set_params(device='auto') silences this.",
-                stacklevel=4,
-            )
+        if problem := _core.device_problem(device):
+            warnings.warn(f"The CPU predicts, as indwell {problem}.", stacklevel=4)
             device = "cpu"
         return run_options(device, self.threads, place)

@@ -177,3 +177,13 @@ def test_an_absent_gpu_is_refused(X, values):
     absent = f"cuda:{len(indwell.info()['gpus'])}"
     with pytest.raises(RuntimeError, match=f"cannot use {absent}"):
         MLPRegressor(device=absent).fit(X, values)
+
+
+def test_an_array_with_only_dlpack(X, values):
+    class Bare:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    mlp = MLPRegressor(max_iter=2, random_state=0)
+    expected = mlp.fit(X, values).predict(X)
+    np.testing.assert_array_equal(mlp.fit(Bare(X), Bare(values)).predict(Bare(X)), expected)

@@ -44,7 +44,7 @@ def test_a_pickle_predicts_where_there_is_no_gpu(device, X, values, tmp_path, ru
     script = """
 import pickle, sys, pytest
 mlp, X = pickle.load(open(sys.argv[1], "rb"))
-with pytest.warns(UserWarning, match="the CPU predicts"):
+with pytest.warns(UserWarning, match="The CPU predicts"):
     print(*mlp.predict(X))
 """
     printed = run_python("-c", script, tmp_path / "pickle", CUDA_VISIBLE_DEVICES="")
