@@ -68,13 +68,13 @@ void relax() {
 /// Lets one thread wait for a condition that others make true with sequentially consistent writes.
 class Waiter {
  public:
-  /// Spins, then offers its core to others until `patience` is over, then sleeps.
+  /// Spins for about as long as a sleep and a wake would take. It never yields: unlike waking, that does not
+  /// let the scheduler move it to a better core, and may cost a whole time slice.
   template <class Condition>
-  void wait(std::chrono::microseconds patience, Condition holds) {
+  void wait(Condition holds) {
     if (spin(holds)) return;
-    const auto start = std::chrono::steady_clock::now();
-    for (auto now = start; now - start < patience; now = std::chrono::steady_clock::now()) {
-      if (now - start > 30us) std::this_thread::yield();
+    const auto end = std::chrono::steady_clock::now() + 100us;
+    while (std::chrono::steady_clock::now() < end) {
       if (spin(holds)) return;
     }
     for (asleep_ = 1; !holds(); asleep_ = 1) asleep_.wait(1);
@@ -158,7 +158,7 @@ class Team::Crew {
     std::atomic_thread_fence(std::memory_order_seq_cst);
     for (int member = 1; member < members; ++member) members_[member].waiter.wake();
     finish(work_on(0, 0) + help_others(0));
-    caller_.wait(200us, [&] { return unfinished_ == 0; });
+    caller_.wait([&] { return unfinished_ == 0; });
     if (failed_) {
       failed_ = false;
       std::rethrow_exception(std::exchange(failure_, nullptr));
@@ -191,7 +191,7 @@ class Team::Crew {
   void serve(int member) {
     Member& self = members_[member];
     while (!closing_) {
-      self.waiter.wait(500us, [&] { return self.share.any() || closing_; });
+      self.waiter.wait([&] { return self.share.any() || closing_; });
       const int done = work_on(member, member);
       if (done > 0) finish(loop_.count > loop_.members ? done + help_others(member) : done);
     }
@@ -247,7 +247,7 @@ void Team::share(int count, const void* body, Call call) {
 
 int TeamTuner::worked(double amount, Clock::time_point now) {
   constexpr auto trial_length = 1ms;
-  constexpr int longest_rest = 64;
+  constexpr int longest_rest = 128;
   constexpr double least_gain = 1.04;  // that more threads must bring to be worth their power
   if (most_ == 1) return 1;
   if (amount_ < 0) {
@@ -266,7 +266,7 @@ int TeamTuner::worked(double amount, Clock::time_point now) {
     const bool won = members_ > best_ ? speed > best_speed_ * least_gain : speed * least_gain > best_speed_;
     if (won) best_ = members_;
     if (!won) try_more_ = !try_more_;
-    rest_ = won ? 2 : std::min(2 * rest_, longest_rest);
+    rest_ = won ? 2 : std::clamp(2 * rest_, usual_rest, longest_rest);
     switch_to(best_);
   } else {
     best_speed_ = speed;

@@ -63,11 +63,13 @@ class TeamTuner {
   int worked(double amount, Clock::time_point now);
 
  private:
+  static constexpr int usual_rest = 16;
+
   void switch_to(int members);
 
   int best_, members_, most_;
   bool try_more_ = true;
-  int rest_ = 1;  ///< trial lengths to spend at `best_` before the next trial
+  int rest_ = usual_rest;  ///< trial lengths to spend at `best_` before the next trial
   double best_speed_ = 0;
   double amount_ = -1;  ///< since `start_`; negative while a new size warms its caches
   Clock::time_point start_;

@@ -93,7 +93,7 @@ void Pass::for_each_run(int work_per_row, Team& team, Body body) const {
 
 double Pass::differentiate(const Dataset& data, Selection rows, Layers& gradient, Finish finish, Team& team) {
   gather(data, rows, team);
-  forward(team);
+  forward(values_[0].cells(), team);
   for_each_run(2 * formula_work * architecture_.outputs(), team, [&](int first, int count) {
     kernels_.differentiate(outputs(first, count), results_.cells().data + first);
   });
@@ -104,15 +104,21 @@ double Pass::differentiate(const Dataset& data, Selection rows, Layers& gradient
 double Pass::score(const Dataset& data, Selection rows, std::span<const float> scales) {
   Team alone;
   gather(data, rows, alone);
-  forward(alone);
+  forward(values_[0].cells(), alone);
   kernels_.score(outputs(0, rows_), scales.data(), results_.cells().data);
   return sum_of_results();
 }
 
 void Pass::answer(MatrixView features, Selection rows, Answer kind, Matrix& answers) {
   Team alone;
-  gather({features, {}}, rows, alone);
-  forward(alone);
+  if (architecture_.layers() > 1) {
+    // A hidden layer reads its inputs one at a time, so they need no padding, and no copy.
+    rows_ = rows.count;
+    forward(Source{features.data, features.cols}.at(rows.first), alone);
+  } else {
+    gather({features, {}}, rows, alone);
+    forward(values_[0].cells(), alone);
+  }
   const Target values = outputs_.cells();
   kernels_.answer({architecture_.loss, values, {}, nullptr, architecture_.outputs(), rows_}, kind);
   copy(Scalars::transposed(values), {&answers(rows.first, 0), answers.cols()}, rows_,
@@ -146,7 +152,7 @@ void Pass::gather(const Dataset& data, Selection rows, Team& team) {
   }
 }
 
-void Pass::forward(Team& team) {
+void Pass::forward(Source inputs, Team& team) {
   const Activation activation = architecture_.activation;
   const bool relu = activation == Activation::relu;
   for (int level = 1; level < architecture_.layers(); ++level) {
@@ -154,9 +160,8 @@ void Pass::forward(Team& team) {
     const int width = architecture_.widths[level];
     const Target values = values_[level].cells();
     run(kernels_, Method::multiply,
-        {Scalars::of(values_[level - 1].cells()), layer.weight_rows(), values, rows_, width,
-         architecture_.widths[level - 1], relu ? Finish::column_bias_relu : Finish::column_bias,
-         layer.biases},
+        {Scalars::of(inputs), layer.weight_rows(), values, rows_, width, architecture_.widths[level - 1],
+         relu ? Finish::column_bias_relu : Finish::column_bias, layer.biases},
         team);
     if (!relu) {
       for_each_run(formula_work * width, team, [&](int first, int count) {
@@ -169,6 +174,7 @@ void Pass::forward(Team& team) {
     if (padded > width && (activation == Activation::sigmoid || layer.weights.row_step < padded)) {
       for (int i = 0; i < rows_; ++i) std::fill(values[i] + width, values[i] + padded, 0.0F);
     }
+    inputs = values;
   }
   forward_last(team);
 }

@@ -47,7 +47,7 @@ class Pass {
 
  private:
   void gather(const Dataset& data, Selection rows, Team& team);
-  void forward(Team& team);
+  void forward(Source inputs, Team& team);
   void forward_last(Team& team);
   void backward(Layers& gradient, Finish finish, Team& team);
   /// Calls `body(first, count)` on runs of the rows, each of which starts at a whole vector.

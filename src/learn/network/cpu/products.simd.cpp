@@ -113,7 +113,40 @@ struct Pieces {
   }
 };
 
+/// With so little depth, a tile would spend its time starting and ending, so this sweeps whole rows instead.
+template <Finish Kind, int Depth>
+void multiply_shallow(const Product& product) {
+  const auto [left, right, out, rows, columns, depth, kind, bias] = product;
+  for (int row = 0; row < rows; ++row) {
+    Vec factors[Depth];
+    INDWELL_UNROLL for (int k = 0; k < Depth; ++k) factors[k] =
+        Vec(left.data[row * left.row_step + k * left.depth_step]);
+    float* cells = out[row];
+    for (int column = 0; column < columns; column += lanes) {
+      Vec sum(0);
+      INDWELL_UNROLL for (int k = 0; k < Depth; ++k) sum =
+          multiply_add(factors[k], Vec::load(right[k] + column), sum);
+      finished<Kind>(sum, cells + column, bias, row, column).store(cells + column);
+    }
+  }
+}
+
+/// Takes the way back through a narrow last layer, and the gradient of a tiny batch. False for all else.
+template <int Depth>
+bool multiplied_shallow(const Product& product) {
+  if (product.depth != Depth) return false;
+  switch (product.finish) {
+    case Finish::store: multiply_shallow<Finish::store, Depth>(product); return true;
+    case Finish::times_slope: multiply_shallow<Finish::times_slope, Depth>(product); return true;
+    case Finish::times_relu_slope: multiply_shallow<Finish::times_relu_slope, Depth>(product); return true;
+    default: return false;
+  }
+}
+
 void multiply(const Product& product) {
+  if (multiplied_shallow<1>(product) || multiplied_shallow<2>(product) || multiplied_shallow<3>(product) ||
+      multiplied_shallow<4>(product))
+    return;
   const auto tiles = [](int rows, int vectors) {
     return tiles_of(rows, vectors, std::make_integer_sequence<int, tallest_tile * widest_tile>{});
   };

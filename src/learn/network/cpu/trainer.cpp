@@ -87,7 +87,7 @@ int Trainer::leaves_for(int rows) const {
 }
 
 int Trainer::most_threads(const RunOptions& run) const {
-  const double steps = ceil_div(course_.training_rows, course_.batch);
+  const double steps = static_cast<double>(course_.training_rows) / course_.batch;
   const double step_work = course_.batch * row_work_ + update_work_;
   const int leaves = leaves_for(std::min(course_.batch, stretch_));
   const double product_work =
