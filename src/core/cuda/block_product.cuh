@@ -5,11 +5,7 @@
 // stream through a ring in shared memory, with one barrier a slab.
 #pragma once
 
-#include <cstdint>
-
-#include "core/cuda/memory.cuh"
 #include "core/cuda/tile.cuh"
-#include "core/portable.hpp"
 
 namespace indwell::gpu {
 
@@ -21,100 +17,127 @@ struct GlobalOperand {
   int edge;  ///< the extent of the index that the result keeps
 };
 
+/// One thread's part in copying an operand's slabs, with zeros for whatever lies outside the matrix.
+template <Along Order, int Side, int Slab, int Padding, int Threads>
+class SlabLoader {
+  static constexpr bool by_depth = Order == Along::depth;
+  static constexpr int width = by_depth ? Slab : Side, lines = by_depth ? Side : Slab;
+  static constexpr int lines_a_pass = Threads / (width / 4);
+
+ public:
+  static constexpr int pitch = width + Padding, floats = lines * pitch;
+
+  __device__ SlabLoader(GlobalOperand<Order> matrix, int edge0, int depth) : pitch_(matrix.pitch) {
+    const int line = static_cast<int>(threadIdx.x / (width / 4)),
+              offset = static_cast<int>(threadIdx.x % (width / 4) * 4);
+    const int row = line + (by_depth ? edge0 : 0), col = offset + (by_depth ? 0 : edge0);
+    next_ = matrix.data + (row * pitch_ + col);
+    place_ = line * pitch + offset;
+    rows_left_ = (by_depth ? matrix.edge : depth) - row;
+    cols_left_ = (by_depth ? depth : matrix.edge) - col;
+  }
+
+  __device__ __forceinline__ void start_next(Shared slab) {
+    const int rows = cols_left_ > 0 ? rows_left_ : 0;
+#pragma unroll
+    for (int line = 0; line < lines; line += lines_a_pass) {
+      (slab + place_ + line * pitch).copy4_async(next_ + line * pitch_, line < rows);
+    }
+    next_ += by_depth ? Slab : Slab * pitch_;
+    (by_depth ? cols_left_ : rows_left_) -= Slab;
+  }
+
+ private:
+  const float* next_;
+  int pitch_, place_, rows_left_, cols_left_;
+};
+
 struct BlockProduct {
   static constexpr int threads = 256;
-  static constexpr int slab_floats = 2560;
-  static constexpr int shallow_ring = 3, deep_ring = 5;
+  static constexpr int most_stages = 3, stage_floats = 9344;
   /// Given to an epilogue as the row of `b`'s column sums.
   static constexpr int column_sums_row = -1;
 
-  __host__ __device__ static constexpr int shared_bytes(int stages) { return stages * 2 * slab_floats * 4; }
+  /// The ring also holds the warps' sums at the end.
+  __host__ __device__ static constexpr int shared_bytes(int stages) {
+    return 4 * (stages > 1 ? stages * stage_floats : 8 * 33 * 36);
+  }
 
-  float* ring;
+  Shared ring;
   int stages;
 
-  /// Calls `finish(row, col, sums)` for each four neighbours in a row of the tile at (`row0`, `col0`).
+  /// Calls `finish(row, col, sums)` for each four neighbours in a row of the tile at (`row0`, `col0`). A
+  /// thread always finishes the columns from `col0 + finished_col<Side>()`.
   template <int Side, bool ColumnSums = false, Along OrderA, Along OrderB, class Finish>
   __device__ __forceinline__ void run(GlobalOperand<OrderA> a, GlobalOperand<OrderB> b, int depth, int row0,
                                       int col0, Finish finish) const {
     static_assert(Side == 32 || Side == 64, "eight warps cover a side of 32 or 64");
     constexpr int side_warps = Side / 32, shares = 8 / (side_warps * side_warps);
-    constexpr int slab = 2048 / Side, share = slab / shares;
-    constexpr int pitch_a = (OrderA == Along::depth ? slab : Side) + 4;
-    constexpr int pitch_b = (OrderB == Along::depth ? slab : Side) + (OrderA == OrderB ? 4 : 8);
+    constexpr int slab = 4096 / Side, share = slab / shares;
     const int warp = static_cast<int>(threadIdx.x / 32);
-    const int my_row = warp % side_warps * 32, my_col = warp / side_warps % side_warps * 32;
-    const int my_share = warp / (side_warps * side_warps);
+    const int my_share = warp % shares, my_col = warp / shares % side_warps * 32;
+    const int my_row = warp / shares / side_warps * 32;
 
     // 1. Stream the slabs.
-    int filling = 0;
-    const auto fetch = [&](int k) {
-      if (k < depth) {
-        load<Side, slab, pitch_a>(ring + 2 * filling * slab_floats, a, row0, k, depth);
-        load<Side, slab, pitch_b>(ring + (2 * filling + 1) * slab_floats, b, col0, k, depth);
+    SlabLoader<OrderA, Side, slab, 4, threads> left(a, row0, depth);
+    SlabLoader<OrderB, Side, slab, OrderA == OrderB ? 4 : 8, threads> right(b, col0, depth);
+    static_assert(left.floats + right.floats <= stage_floats);
+    Tile<32, 32, OrderA, OrderB> tile;
+    const bool inside = row0 + my_row < a.edge && col0 + my_col < b.edge;
+    const int ahead = (stages - 1) * slab;
+    int stage = 0;
+#pragma unroll 1
+    for (int k = -ahead; k < depth; k += slab) {
+      if (k >= 0) {
+        stages == most_stages ? await_copies<most_stages - 2>() : await_copies();
+        __syncthreads();
+      }
+      if (k + ahead < depth) {
+        left.start_next(ring + stage * stage_floats);
+        right.start_next(ring + stage * stage_floats + left.floats);
       }
       commit_copies();
-      filling = filling + 1 == stages ? 0 : filling + 1;
-    };
-#pragma unroll 1
-    for (int stage = 0; stage < stages - 1; ++stage) fetch(stage * slab);
-    Tile<32, 32> tile;
-    const bool inside = row0 + my_row < a.edge && col0 + my_col < b.edge;
-#pragma unroll 1
-    for (int k = 0; k < depth; k += slab) {
-      stages == deep_ring ? await_copies<deep_ring - 2>() : await_copies<shallow_ring - 2>();
-      __syncthreads();
-      fetch(k + (stages - 1) * slab);
-      const float* ready = ring + 2 * filling * slab_floats;
-      if (inside && k + my_share * share < depth) {
-        tile.template add_product<1>(
-            Operand<OrderA>{ready, pitch_a}.from(my_row, my_share * share),
-            Operand<OrderB>{ready + slab_floats, pitch_b}.from(my_col, my_share * share), share);
+      stage = stage + 1 == stages ? 0 : stage + 1;
+      if (stages == 1) {
+        await_copies();
+        __syncthreads();
       }
+      if (k < 0 || !inside || k + my_share * share >= depth) continue;
+      const Shared ready = ring + stage * stage_floats;
+      tile.template add_product<share / 8>(
+          Operand<OrderA>{ready, left.pitch}.from(my_row, my_share * share),
+          Operand<OrderB>{ready + left.floats, right.pitch}.from(my_col, my_share * share), share);
     }
     __syncthreads();
 
     // 2. Add up the shares, through the ring. Each has a last row for the column sums.
-    constexpr int pitch = Side + 8, plane = (Side + 1) * pitch;
-    static_assert(shares * plane * 4 <= shared_bytes(shallow_ring));
-    float* mine = ring + my_share * plane + my_col;
-    tile.for_each_pair(
-        [&](int row, int col, float2 sums) { as_float2(mine + (my_row + row) * pitch + col) = sums; });
+    constexpr int pitch = Side + 4, plane = (Side + 1) * pitch;
+    static_assert(shares * plane * 4 <= shared_bytes(1));
+    const Shared mine = ring + my_share * plane + my_col;
+    const Shared first = mine + (my_row + tile.first_row()) * pitch + tile.first_col();
+    tile.for_each_pair([&](int row, int col, float2 sums) { (first + row * pitch + col).store(sums); });
     const bool with_sums = ColumnSums && row0 == 0;
     if (with_sums && my_row == 0) {
-      tile.for_each_column_sum([&](int col, float sum) { mine[Side * pitch + col] = sum; });
+      tile.for_each_column_sum([&](int col, float sum) { (mine + Side * pitch + col).store(sum); });
     }
     __syncthreads();
+    const int col = finished_col<Side>();
 #pragma unroll 1
-    for (int i = static_cast<int>(threadIdx.x); i < (Side + with_sums) * Side / 4; i += threads) {
-      const int row = i / (Side / 4), col = i % (Side / 4) * 4;
+    for (int row = static_cast<int>(threadIdx.x / (Side / 4)); row < Side + with_sums;
+         row += threads / (Side / 4)) {
       if (col0 + col >= b.edge || (row < Side && row0 + row >= a.edge)) continue;
-      float4 sums = load4(ring + row * pitch + col);
+      const Shared place = ring + row * pitch + col;
+      float4 sums = place.load4();
 #pragma unroll
-      for (int other = 1; other < shares; ++other) sums += load4(ring + other * plane + row * pitch + col);
+      for (int other = 1; other < shares; ++other) sums += (place + other * plane).load4();
       finish(ColumnSums && row == Side ? column_sums_row : row0 + row, col0 + col, sums);
     }
     __syncthreads();
   }
 
- private:
-  /// Starts copying a slab, with zeros for whatever lies outside the matrix.
-  template <int Side, int Slab, int Pitch, Along Order>
-  __device__ __forceinline__ static void load(float* shared, GlobalOperand<Order> matrix, int edge0,
-                                              int depth0, int depth) {
-    constexpr bool by_depth = Order == Along::depth;
-    constexpr int vectors = (by_depth ? Slab : Side) / 4, lines = by_depth ? Side : Slab;
-    static_assert(lines * Pitch <= slab_floats);
-    const int offset = static_cast<int>(threadIdx.x % vectors * 4);
-    const int col = (by_depth ? depth0 : edge0) + offset;
-#pragma unroll
-    for (int pass = 0; pass < lines * vectors / threads; ++pass) {
-      const int line = pass * (threads / vectors) + static_cast<int>(threadIdx.x / vectors);
-      const int row = (by_depth ? edge0 : depth0) + line;
-      const bool present = row < (by_depth ? matrix.edge : depth) && col < (by_depth ? depth : matrix.edge);
-      copy4_async(shared + line * Pitch + offset, matrix.data + (present ? row * matrix.pitch + col : 0),
-                  present);
-    }
+  template <int Side>
+  __device__ static int finished_col() {
+    return static_cast<int>(threadIdx.x % (Side / 4) * 4);
   }
 };
 

@@ -23,7 +23,7 @@ class Mailbox {
   /// One thread opens it, and the cluster synchronises before anything is sent.
   __device__ void open() {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(&state_)) : "memory");
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(Shared(&state_).address()) : "memory");
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 #endif
   }
@@ -31,20 +31,21 @@ class Mailbox {
   /// One thread calls it each round. Floats may arrive before it does.
   __device__ void expect([[maybe_unused]] int floats) {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(&state_)),
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(Shared(&state_).address()),
                  "r"(floats * 4)
                  : "memory");
 #endif
   }
 
-  /// Writes `value` to block `rank`'s copy of `slot`, and counts it in that block's copy of this mailbox.
-  __device__ void send([[maybe_unused]] int rank, [[maybe_unused]] float* slot,
-                       [[maybe_unused]] float value) {
+  /// Writes `values` to block `rank`'s copy of `slot`, and counts them in that block's copy of this mailbox.
+  __device__ void send([[maybe_unused]] int rank, [[maybe_unused]] Shared slot,
+                       [[maybe_unused]] float4 values) {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
-                     remote(slot, rank)),
-                 "r"(__float_as_uint(value)), "r"(remote(&state_, rank))
-                 : "memory");
+    asm volatile(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::
+            "r"(remote(slot, rank)),
+        "f"(values.x), "f"(values.y), "f"(values.z), "f"(values.w), "r"(remote(Shared(&state_), rank))
+        : "memory");
 #endif
   }
 
@@ -56,7 +57,7 @@ class Mailbox {
       asm volatile(
           "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
           : "=r"(done)
-          : "r"(shared_address(&state_)), "r"(round & 1)
+          : "r"(Shared(&state_).address()), "r"(round & 1)
           : "memory");
       return done != 0;
     });
@@ -65,9 +66,9 @@ class Mailbox {
 
  private:
 #if __CUDA_ARCH__ >= 900
-  __device__ static unsigned remote(const void* local, int rank) {
+  __device__ static unsigned remote(Shared local, int rank) {
     unsigned address = 0;
-    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(local)), "r"(rank));
+    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(local.address()), "r"(rank));
     return address;
   }
 #endif

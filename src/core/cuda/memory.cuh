@@ -1,4 +1,4 @@
-// Vector accesses, and copies from global to shared memory that run in the background (from sm_80 on).
+// Vector accesses, shared memory, and copies into it that run in the background (from sm_80 on).
 #pragma once
 
 namespace indwell {
@@ -15,29 +15,125 @@ __device__ __forceinline__ float2& as_float2(float* data) { return *reinterpret_
 __device__ __forceinline__ float4& as_float4(float* data) { return *reinterpret_cast<float4*>(data); }
 __device__ __forceinline__ float4 load4(const float* data) { return *reinterpret_cast<const float4*>(data); }
 
-__device__ __forceinline__ unsigned shared_address(const void* pointer) {
-  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+/// The block's one `T` in shared memory. It starts uninitialised, whatever defaults `T` has.
+template <class T>
+__device__ __forceinline__ T& static_shared() {
+  __shared__ __align__(16) char storage[sizeof(T)];
+  return *reinterpret_cast<T*>(storage);
 }
 
-__device__ __forceinline__ void copy_async(float* shared, const float* global) {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(shared)), "l"(global)
-               : "memory");
+__device__ __forceinline__ float* dynamic_shared() {
+  extern __shared__ __align__(16) float floats[];
+  return floats;
+}
+
+/// Adds to global memory without waiting for its value. One thread's additions keep their order.
+__device__ __forceinline__ void add_async(float* global, float term) { atomicAdd(global, term); }
+__device__ __forceinline__ void add_async(float* global, float2 term) {
+#if __CUDA_ARCH__ >= 900
+  atomicAdd(&as_float2(global), term);
 #else
-  *shared = *global;
+  atomicAdd(global, term.x);
+  atomicAdd(global + 1, term.y);
 #endif
 }
 
-/// Copies four aligned floats, or writes zeros without reading if they are not `present`.
-__device__ __forceinline__ void copy4_async(float* shared, const float* global, bool present = true) {
+/// A place in shared memory, moved in floats. With a pointer, the compiler works out the address again for
+/// every access, which in a small product costs as much as the arithmetic.
+class Shared {
+ public:
+  __device__ explicit Shared(const void* pointer)
+      : address_(static_cast<unsigned>(__cvta_generic_to_shared(pointer))) {}
+
+  /// The same, kept in a register. For a place that a whole kernel starts from.
+  __device__ static Shared pinned(const void* pointer) {
+    Shared place(pointer);
+    place.address_ = __shfl_sync(0xffffffff, place.address_, 0);
+    return place;
+  }
+
+  [[nodiscard]] __device__ unsigned address() const { return address_; }
+  __device__ void operator+=(int floats) { address_ += 4 * static_cast<unsigned>(floats); }
+  __device__ Shared operator+(int floats) const {
+    Shared moved = *this;
+    moved += floats;
+    return moved;
+  }
+
+  [[nodiscard]] __device__ float load() const {
+    float v = 0;
+    asm volatile("ld.shared.f32 %0, [%1];" : "=f"(v) : "r"(address_));
+    return v;
+  }
+  [[nodiscard]] __device__ float2 load2() const {
+    float2 v;
+    asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];" : "=f"(v.x), "=f"(v.y) : "r"(address_));
+    return v;
+  }
+  [[nodiscard]] __device__ float4 load4() const {
+    float4 v;
+    asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
+                 : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
+                 : "r"(address_));
+    return v;
+  }
+  /// The whole warp loads four blocks of 8 x 4 floats. Each lane points at one row, and gets one float of
+  /// each.
+  [[nodiscard]] __device__ float4 load_blocks() const {
+    uint4 v;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "r"(address_));
+    return {__uint_as_float(v.x), __uint_as_float(v.y), __uint_as_float(v.z), __uint_as_float(v.w)};
+  }
+  /// A record that is a whole number of float4s.
+  template <class T>
+  [[nodiscard]] __device__ T load_record() const {
+    float4 parts[sizeof(T) / 16];
+#pragma unroll
+    for (unsigned i = 0; i < sizeof(T) / 16; ++i) parts[i] = (*this + 4 * static_cast<int>(i)).load4();
+    T record;
+    memcpy(&record, parts, sizeof(T));
+    return record;
+  }
+
+  __device__ void store(float v) const { asm volatile("st.shared.f32 [%0], %1;" ::"r"(address_), "f"(v)); }
+  __device__ void store(float2 v) const {
+    asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(address_), "f"(v.x), "f"(v.y));
+  }
+  __device__ void store(float4 v) const {
+    asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(address_), "f"(v.x), "f"(v.y), "f"(v.z),
+                 "f"(v.w));
+  }
+
+  /// Adds to what is there, unless this is the `first` term.
+  __device__ void add(float v, bool first) const { store(first ? v : v + load()); }
+  __device__ void add(float2 v, bool first) const {
+    const float2 old = first ? float2{} : load2();
+    store(float2{old.x + v.x, old.y + v.y});
+  }
+
+  __device__ void copy_async(const float* global) const {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)), "l"(global),
-               "r"(present ? 16 : 0)
-               : "memory");
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(address_), "l"(global));
 #else
-  as_float4(shared) = present ? load4(global) : float4{};
+    store(*global);
 #endif
-}
+  }
+
+  /// Copies four aligned floats, or writes zeros without reading if they are not `present`.
+  __device__ void copy4_async(const float* global, bool present = true) const {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address_), "l"(global),
+                 "r"(present ? 16 : 0));
+#else
+    store(present ? gpu::load4(global) : float4{});
+#endif
+  }
+
+ private:
+  unsigned address_;
+};
 
 /// Closes this thread's group of copies.
 __device__ __forceinline__ void commit_copies() {

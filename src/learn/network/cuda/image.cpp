@@ -32,9 +32,9 @@ void for_each_run(const Image& image, auto copy) {
 
 }  // namespace
 
-Image::Image(const Architecture& architecture, int most_slices) : widths(architecture.widths) {
+Image::Image(const Architecture& architecture, int slice_width) : widths(architecture.widths) {
   std::vector<int> padded = widths;
-  padded[1] = ceil_div(padded[1], most_slices);
+  if (slice_width > 0) padded[1] = slice_width;
   for (int& width : padded) width = round_up(width, width_multiple);
   slices = ceil_div(widths[1], padded[1]);
 
@@ -53,6 +53,7 @@ Image::Image(const Architecture& architecture, int most_slices) : widths(archite
     layer.biases = size;
     size += layer.outputs;
   }
+  trained = architecture.bias ? size : weight_count;
 }
 
 void Image::pack(std::span<const float> parameters, float* image) const {

@@ -23,7 +23,8 @@ struct LayerImage {
 /// A network with one hidden layer may be cut into slices. Each is a network of its own, with some of the
 /// hidden units and a copy of the output biases, and their outputs add up. Slices lie `size` apart.
 struct Image {
-  explicit Image(const Architecture& architecture, int most_slices = 1);
+  /// `slice_width` hidden units go into each slice, if it is positive.
+  explicit Image(const Architecture& architecture, int slice_width = 0);
 
   /// `image` holds `total()` floats, and starts as zeros.
   void pack(std::span<const float> parameters, float* image) const;
@@ -34,6 +35,7 @@ struct Image {
   std::vector<LayerImage> layers;
   int slices = 1;
   int weight_count = 0, size = 0;
+  int trained = 0;  ///< the weights, and the biases if there are any
 };
 
 }  // namespace indwell::network::resident

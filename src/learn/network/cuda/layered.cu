@@ -3,8 +3,6 @@
 // Everything lives in global memory, and mostly in the L2 cache. A chunk goes through one phase for each
 // layer's product, with a grid barrier after each, and the phase's tiles are dealt out to the blocks. The
 // block that sums a tile of weight gradients also updates those weights.
-#include <cuda/std/type_traits>
-
 #include "learn/network/cuda/layered.cuh"
 
 namespace indwell::network::resident {
@@ -17,8 +15,6 @@ using gpu::GlobalOperand;
 using gpu::load4;
 using Workers = gpu::Team<1, BlockProduct::threads>;
 
-extern __shared__ __align__(16) float ring[];
-
 struct Control {
   Ledger<Workers> ledger;
   Chunk chunks[2];
@@ -27,9 +23,34 @@ struct Control {
   GlobalLayer layers[most_layers];
 };
 
+/// Calls `visit(item)` in one warp for each item, as if this were block number `block`.
+template <class Visit>
+__device__ __forceinline__ void for_each_item(int items, unsigned block, Visit visit) {
+  const int stride = static_cast<int>(gridDim.x) * Workers::warps;
+  for (int item = static_cast<int>(block * Workers::warps + threadIdx.x / 32); item < items; item += stride)
+    visit(item);
+}
+
+/// Chooses the tile side that ends a phase sooner. Large tiles load less for their work and have fewer starts
+/// and ends, but there may be too few to go round.
+class SideChoice {
+ public:
+  __device__ void add(int rows, int cols) { small_tiles_ += ceil_div(rows, 32) * ceil_div(cols, 32); }
+
+  /// Calls `body(Constant<side>{})`.
+  template <class Body>
+  __device__ __forceinline__ void apply(int multiprocessors, Body body) const {
+    small_tiles_ > 2 * multiprocessors ? body(Constant<64>{}) : body(Constant<32>{});
+  }
+
+ private:
+  int small_tiles_ = 0;
+};
+
 struct Phases {
   const Run& run;
   const LayeredPlan& plan;
+  const BlockProduct& product;
   const GlobalLayer* layers;
   const Chunk& chunk;
   const Stage& stage;
@@ -38,12 +59,26 @@ struct Phases {
     const Data& data = run.data;
     const int padded = round_up(data.inputs, width_multiple);
     const Permutation order = run.course.order(chunk.epoch);
-    for_each_row(chunk.rows, true, [&](int row) {
+    // A warp copies as much of a row as it can have in flight. The last blocks have the fewest rows to score.
+    constexpr int in_flight = 8, piece = 32 * in_flight;
+    const int pieces = ceil_div(padded, piece);
+    for_each_item(chunk.rows * pieces, gridDim.x - 1 - blockIdx.x, [&](int item) {
+      const int row = item / pieces, first = item % pieces * piece + gpu::lane();
       const std::int64_t source = data.row(chunk, order, row);
-      copy_row(data.features + source * data.inputs, data.inputs, stage.features + row * padded, padded);
-      copy_row(data.targets + source * data.target_cols, data.target_cols,
-               stage.targets + row * data.target_cols, data.target_cols);
-      if (threadIdx.x % 32 == 0) stage.weights[row] = data.weights != nullptr ? data.weights[source] : 1;
+      float values[in_flight] = {};
+#pragma unroll
+      for (int i = 0; i < in_flight; ++i) {
+        if (first + 32 * i < data.inputs) values[i] = data.features[source * data.inputs + first + 32 * i];
+      }
+      const float weight = data.weights != nullptr ? data.weights[source] : 1;
+      for (int col = item % pieces * 32 + gpu::lane(); col < data.target_cols; col += 32 * pieces) {
+        stage.targets[row * data.target_cols + col] = data.targets[source * data.target_cols + col];
+      }
+      if (first == 0) stage.weights[row] = weight;
+#pragma unroll
+      for (int i = 0; i < in_flight; ++i) {
+        if (first + 32 * i < padded) stage.features[row * padded + first + 32 * i] = values[i];
+      }
     });
   }
 
@@ -51,16 +86,16 @@ struct Phases {
     const GlobalLayer layer = layers[index];
     const float* inputs = inputs_of(index);
     for_each_row_tile(layer.outputs, [&](auto side, int row0, int col0) {
-      forward_tile<decltype(side)::value>(product(), layer, run.parameters, run.activation, inputs,
-                                          chunk.rows, row0, col0);
+      forward_tile<decltype(side)::value>(product, layer, run.parameters, run.activation, inputs, chunk.rows,
+                                          row0, col0);
     });
   }
 
   __device__ __forceinline__ void score(EpochSums& sums) const {
     const GlobalLayer& layer = layers[plan.layer_count - 1];
-    for_each_row(chunk.rows, false, [&](int row) {
+    for_each_item(chunk.rows, blockIdx.x, [&](int row) {
       const OutputRow outputs{layer.values + row * layer.outputs, run.outputs, 32};
-      outputs.score(run, chunk.training, stage.targets + row * run.data.target_cols, stage.weights[row],
+      outputs.score(run, chunk.marks.training, stage.targets + row * run.data.target_cols, stage.weights[row],
                     sums);
     });
   }
@@ -72,7 +107,7 @@ struct Phases {
     const GlobalOperand<Along::depth> deltas{layer.deltas, layer.outputs, chunk.rows};
     const GlobalOperand<Along::depth> weights{run.parameters + layer.weights, layer.pitch, layer.inputs};
     for_each_row_tile(layer.inputs, [&](auto side, int row0, int col0) {
-      product().run<decltype(side)::value>(
+      product.run<decltype(side)::value>(
           deltas, weights, layer.outputs, row0, col0, [&](int row, int col, float4 sums) {
             float4& slot = as_float4(below + row * layer.inputs + col);
             const float4 slopes = slot;
@@ -83,14 +118,11 @@ struct Phases {
 
   /// Sums the gradients of all layers. At a batch's end, moves the parameters, and returns their penalty.
   [[nodiscard]] __device__ __forceinline__ float step(float rate) const {
-    int small_tiles = 0;
-    int large_tiles = 0;
-    for (int index = 0; index < plan.layer_count; ++index) {
-      small_tiles += tile_count(layers[index].inputs, layers[index].outputs, 32);
-      large_tiles += tile_count(layers[index].inputs, layers[index].outputs, 64);
-    }
+    SideChoice choice;
+    for (int index = 0; index < plan.layer_count; ++index)
+      choice.add(layers[index].inputs, layers[index].outputs);
     float penalty = 0;
-    with_side(small_tiles, large_tiles, plan.multiprocessors, [&](auto side) {
+    choice.apply(plan.multiprocessors, [&](auto side) {
       constexpr int size = decltype(side)::value;
       int task = static_cast<int>(blockIdx.x);
       for (int index = 0; index < plan.layer_count; ++index) {
@@ -98,12 +130,10 @@ struct Phases {
         const GlobalOperand<Along::edge> inputs{inputs_of(index), layer.inputs, layer.inputs};
         const GlobalOperand<Along::edge> deltas{layer.deltas, layer.outputs, layer.outputs};
         for_each_tile(task, layer.inputs, layer.outputs, size, [&](int row0, int col0) {
-          product().run<size, true>(
-              inputs, deltas, chunk.rows, row0, col0, [&](int row, int col, float4 sums) {
-                const bool biases = row == BlockProduct::column_sums_row;
-                penalty +=
-                    apply((biases ? layer.biases : layer.weights + row * layer.pitch) + col, sums, rate);
-              });
+          product.run<size, true>(inputs, deltas, chunk.rows, row0, col0, [&](int row, int col, float4 sums) {
+            const bool biases = row == BlockProduct::column_sums_row;
+            penalty += apply((biases ? layer.biases : layer.weights + row * layer.pitch) + col, sums, rate);
+          });
         });
       }
     });
@@ -111,8 +141,6 @@ struct Phases {
   }
 
  private:
-  [[nodiscard]] __device__ BlockProduct product() const { return {ring, plan.ring_stages}; }
-
   [[nodiscard]] __device__ const float* inputs_of(int index) const {
     return index == 0 ? stage.features : layers[index - 1].values;
   }
@@ -120,7 +148,9 @@ struct Phases {
   template <class Visit>
   __device__ __forceinline__ void for_each_row_tile(int cols, Visit visit) const {
     const int rows = chunk.rows;
-    with_side(tile_count(rows, cols, 32), tile_count(rows, cols, 64), plan.multiprocessors, [&](auto side) {
+    SideChoice choice;
+    choice.add(rows, cols);
+    choice.apply(plan.multiprocessors, [&](auto side) {
       int task = static_cast<int>(blockIdx.x);
       for_each_tile(task, rows, cols, decltype(side)::value,
                     [&](int row0, int col0) { visit(side, row0, col0); });
@@ -129,24 +159,30 @@ struct Phases {
 
   [[nodiscard]] __device__ __forceinline__ float apply(int index, float4 sums, float rate) const {
     if (index >= run.trained_count) return 0;
-    if (!chunk.starts_batch) sums += load4(plan.gradients + index);
-    if (!chunk.ends_batch) {
+    if (!chunk.marks.starts_batch) sums += load4(plan.gradients + index);
+    if (!chunk.marks.ends_batch) {
       as_float4(plan.gradients + index) = sums;
       return 0;
     }
-    float4 parameters = load4(run.parameters + index);
-    const StepFactors factors = chunk.factors;
-    const float penalty = update4(run, factors, rate, index, sums, parameters, run.first_moments + index,
-                                  run.second_moments + index);
-    as_float4(run.parameters + index) = parameters;
+    float penalty = 0;
+    with_rule(run.course.stepper.rule(), [&](auto rule) {
+      constexpr Rule kind = decltype(rule)::value;
+      Quartet quartet{load4(run.parameters + index)};
+      if (moment_count(kind) > 0) quartet.first = load4(run.first_moments + index);
+      if (moment_count(kind) > 1) quartet.second = load4(run.second_moments + index);
+      penalty = quartet.update<kind>(run, index, sums, chunk.factors, rate);
+      as_float4(run.parameters + index) = quartet.parameters;
+      if (moment_count(kind) > 0) as_float4(run.first_moments + index) = quartet.first;
+      if (moment_count(kind) > 1) as_float4(run.second_moments + index) = quartet.second;
+    });
     return penalty;
   }
 };
 
 __global__ void __launch_bounds__(Workers::threads, 2)
     train_layered(const __grid_constant__ Run run, const __grid_constant__ LayeredPlan plan) {
-  __shared__ cuda::std::aligned_storage_t<sizeof(Control), alignof(Control)> storage;
-  auto& control = reinterpret_cast<Control&>(storage);
+  auto& control = gpu::static_shared<Control>();
+  const BlockProduct product{gpu::Shared::pinned(gpu::dynamic_shared()), plan.ring_stages};
   const Standing& standing = control.ledger.standing;
   gpu::GridBarrier<Workers> grid(run.barrier);
   EpochSums sums = control.ledger.resume(run);
@@ -154,7 +190,11 @@ __global__ void __launch_bounds__(Workers::threads, 2)
   if (cached && static_cast<int>(threadIdx.x) < plan.layer_count)
     control.layers[threadIdx.x] = plan.layers[threadIdx.x];
   const auto phases = [&](int turn) {
-    return Phases{run, plan, cached ? control.layers : plan.layers, control.chunks[turn & 1],
+    return Phases{run,
+                  plan,
+                  product,
+                  cached ? control.layers : plan.layers,
+                  control.chunks[turn & 1],
                   plan.stages[turn & 1]};
   };
 
@@ -175,17 +215,20 @@ __global__ void __launch_bounds__(Workers::threads, 2)
     now.score(sums);
     phases(turn + 1).gather();
     grid.sync();
-    if (now.chunk.training) {
+    if (now.chunk.marks.training) {
       for (int layer = plan.layer_count - 1; layer > 0; --layer) {
         now.backward(layer);
         grid.sync();
       }
       sums.loss += now.step(standing.rate);
       // An epoch's end has a barrier of its own.
-      if (!now.chunk.ends_epoch) grid.sync();
+      if (!now.chunk.marks.ends_epoch) grid.sync();
     }
-    if (now.chunk.ends_epoch) {
-      control.ledger.end_epoch(run, sums, grid);
+    if (now.chunk.marks.ends_epoch) {
+      control.ledger.post(run, sums);
+      grid.sync();
+      control.ledger.close_epoch(run);
+      Workers::sync();
       const unsigned stride = 4 * gridDim.x * Workers::threads;
       for (unsigned i = 4 * (blockIdx.x * Workers::threads + threadIdx.x);
            standing.new_best && i < static_cast<unsigned>(run.image_size); i += stride) {
@@ -201,12 +244,6 @@ __global__ void __launch_bounds__(Workers::threads, 2)
 
 }  // namespace
 
-int layered_capacity(const gpu::Scope& scope, const gpu::Launch& shape) {
-  return scope.capacity(train_layered, shape);
-}
-
-void launch_layered(const gpu::Scope& scope, const Run& run, const LayeredPlan& plan) {
-  scope.launch(train_layered, plan.launch, run, plan);
-}
+LayeredKernel layered_kernel() { return train_layered; }
 
 }  // namespace indwell::network::resident

@@ -38,14 +38,16 @@ LayeredPlan layered_plan(gpu::Scope& scope, const Image& image, std::int64_t row
   const gpu::Limits limits = scope.limits();
   LayeredPlan plan;
   plan.multiprocessors = limits.multiprocessors;
-  // Two blocks on a multiprocessor hide each other's waits.
-  const bool roomy = limits.shared_bytes > 2 * (BlockProduct::shared_bytes(BlockProduct::deep_ring) + 2048);
-  plan.ring_stages = roomy ? BlockProduct::deep_ring : BlockProduct::shallow_ring;
+  constexpr int static_bytes = 2048;
+  plan.ring_stages = std::min((limits.shared_bytes - static_bytes) / (4 * BlockProduct::stage_floats),
+                              BlockProduct::most_stages);
+  // Two blocks on a multiprocessor, if they fit, hide each other's waits.
   plan.launch = {.blocks = 2 * limits.multiprocessors,
                  .threads = BlockProduct::threads,
                  .shared_bytes = BlockProduct::shared_bytes(plan.ring_stages),
                  .cooperative = training};
-  if (training) plan.launch.blocks = std::min(plan.launch.blocks, layered_capacity(scope, plan.launch));
+  if (training)
+    plan.launch.blocks = std::min(plan.launch.blocks, scope.capacity(layered_kernel(), plan.launch));
 
   plan.rows = chunk_rows(image, rows);
   const auto buffer = [&](int cols) {

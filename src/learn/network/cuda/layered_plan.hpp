@@ -36,8 +36,7 @@ double layered_step_cycles(const Image& image, int batch, gpu::Limits limits);
 /// Allocates a chunk's buffers. Without `run`, it is a plan for predicting `rows` rows.
 LayeredPlan layered_plan(gpu::Scope& scope, const Image& image, std::int64_t rows, const Run* run);
 
-/// How many blocks of this shape the training kernel can run at once.
-int layered_capacity(const gpu::Scope& scope, const gpu::Launch& shape);
-void launch_layered(const gpu::Scope& scope, const Run& run, const LayeredPlan& plan);
+using LayeredKernel = void (*)(Run, LayeredPlan);
+LayeredKernel layered_kernel();
 
 }  // namespace indwell::network::resident

@@ -6,57 +6,78 @@
 
 namespace indwell::network::resident {
 
-/// A replica's part of a chunk.
-__device__ __forceinline__ int replica_rows(const OnChipPlan& plan, const Chunk& chunk, int replica) {
-  return max(min(chunk.rows - replica * plan.rows, plan.rows), 0);
-}
-
 /// The warps that get the next chunk ready while the workers train on this one.
 struct Loader {
   using Loaders = gpu::Team<2, OnChipPlan::loaders>;
 
   const Run& run;
   const OnChipPlan& plan;
-  int replica;
-  int* sources;  ///< in shared memory: the data's row for each of the chunk's
+  gpu::Shared memory;
+  int team;
+  Chunk chunk;
+  Permutation order;
 
-  /// Works out the chunk after `previous`, and copies its rows into the stage that starts at `stage`.
-  __device__ __forceinline__ void load(const Chunk& previous, Chunk& next, float* stage) const {
-    const int thread = static_cast<int>(threadIdx.x) - OnChipPlan::workers;
+  /// Works out the next chunk, describes it in `posted`, and copies its rows into a stage. A stage's rows
+  /// beyond the chunk's keep what they had, and weigh nothing.
+  __device__ __forceinline__ void load_next(Chunk& posted, gpu::Shared stage) {
     const Data& data = run.data;
-    const Chunk chunk = previous.next(run.course, plan.rows * plan.replicas);
-    if (thread == 0) next = chunk;
-    const int rows = replica_rows(plan, chunk, replica);
+    const bool new_epoch = chunk.marks.ends_epoch;
+    chunk = chunk.next(run.course, plan.rows * plan.replicas);
+    if (new_epoch) order = run.course.order(chunk.epoch);
+    if (thread() == 0) posted = chunk;
+    if (team >= plan.replicas) return;
 
-    const Permutation order = run.course.order(chunk.epoch);
-    for (int row = thread; row < rows; row += Loaders::threads) {
-      const int source = sources[row] = data.row(chunk, order, replica * plan.rows + row);
-      if (data.weights != nullptr) gpu::copy_async(stage + plan.row_weights + row, data.weights + source);
+    const int rows = min(chunk.rows - team * plan.rows, plan.rows);
+#pragma unroll 1
+    for (int row = thread(); row < plan.rows; row += Loaders::threads) {
+      const gpu::Shared weight = stage + plan.row_weights + row;
+      if (row >= rows || data.weights == nullptr) weight.store(row < rows ? 1.0F : 0.0F);
+      if (row >= rows) continue;
+      const int source = data.row(chunk, order, team * plan.rows + row);
+      (memory + plan.sources + row).store(__int_as_float(source));
+      if (data.weights != nullptr) weight.copy_async(data.weights + source);
+      if (data.target_cols == 1) (stage + plan.targets + row).copy_async(data.targets + source);
     }
     Loaders::sync();
-
-    const int pitch = OnChipPlan::row_pitch(plan.layers[0].inputs);
     if (plan.vector_copies) {
-      gather<4>(data.features, plan.copies_per_row, rows, stage + plan.features, pitch);
+      gather<4>(data.features, data.inputs, rows, stage + plan.features, plan.feature_pitch);
     } else {
-      gather<1>(data.features, plan.copies_per_row, rows, stage + plan.features, pitch);
+      gather<1>(data.features, data.inputs, rows, stage + plan.features, plan.feature_pitch);
     }
-    gather<1>(data.targets, plan.target_cols, rows, stage + plan.targets, data.target_cols);
+    if (data.target_cols > 1)
+      gather<1>(data.targets, data.target_cols, rows, stage + plan.targets, data.target_cols);
     gpu::commit_copies();
     gpu::await_copies();
   }
 
  private:
+  __device__ static int thread() { return static_cast<int>(threadIdx.x) - OnChipPlan::workers; }
+
+  /// A thread keeps to its columns, and goes down the rows.
   template <int Floats>
-  __device__ __forceinline__ void gather(const float* matrix, gpu::Divisor copies, int rows, float* shared,
+  __device__ __forceinline__ void gather(const float* matrix, int cols, int rows, gpu::Shared to,
                                          int pitch) const {
-    const int thread = static_cast<int>(threadIdx.x) - OnChipPlan::workers;
-#pragma unroll 4
-    for (int i = thread; i < rows * copies.value; i += Loaders::threads) {
-      const auto [row, copy] = copies.divide(i);
-      const float* from = matrix + (std::int64_t{sources[row]} * copies.value + copy) * Floats;
-      float* to = shared + row * pitch + copy * Floats;
-      Floats == 4 ? gpu::copy4_async(to, from) : gpu::copy_async(to, from);
+    const int lane_bits = min(32 - __clz(cols / Floats - 1), 7);
+    const int first_row = thread() >> lane_bits, row_step = Loaders::threads >> lane_bits;
+#pragma unroll 1
+    for (int col = (thread() - (first_row << lane_bits)) * Floats; col < cols; col += Floats << lane_bits) {
+      const float* column = matrix + col;
+      constexpr int in_flight = 4;
+#pragma unroll 1
+      for (int first = first_row; first < rows; first += in_flight * row_step) {
+        int sources[in_flight];
+#pragma unroll
+        for (int i = 0; i < in_flight; ++i) {
+          sources[i] = __float_as_int((memory + plan.sources + min(first + i * row_step, rows - 1)).load());
+        }
+#pragma unroll
+        for (int i = 0; i < in_flight; ++i) {
+          const int row = first + i * row_step;
+          const float* from = column + std::int64_t{sources[i]} * cols;
+          const gpu::Shared place = to + col + row * pitch;
+          if (row < rows) Floats == 4 ? place.copy4_async(from) : place.copy_async(from);
+        }
+      }
     }
   }
 };

@@ -1,79 +1,104 @@
 // How a network is spread over the blocks of the on-chip kernel.
 //
-// The grid is `replicas` copies of `slices` blocks. Replicas share out a batch's rows, and add up their
-// gradients through the L2 cache. The slices of one replica (see `Image`) form a cluster, and exchange only
-// their outputs.
+// The grid is `teams` of `slices` blocks. The slices of a team (see `Image`) form a cluster, and exchange
+// only their outputs. The first `replicas` teams share out a batch's rows; then all teams share out the
+// update, adding up the replicas' gradients through the L2 cache.
 #pragma once
 
-#include <array>
 #include <vector>
 
-#include "core/cuda/divisor.hpp"
 #include "core/cuda/runtime.hpp"
 #include "learn/network/cuda/image.hpp"
 #include "learn/network/cuda/run.hpp"
 
 namespace indwell::network::resident {
 
-struct OnChipLayer : LayerImage {
-  /// Where a chunk's outputs lie; and their slopes, which the backward pass turns into deltas.
-  int values = 0, deltas = 0;
-  gpu::Divisor input_tiles, output_tiles;
+/// For the shallow pass, where a warp takes `warp_units` hidden units of `warp_rows` rows.
+struct ShallowShape {
+  static constexpr int warp_units = 16, warp_rows = 32;
+
+  int unit_groups = 0;  ///< in one slice; 0 if the plan is for the deep pass
+  LayerImage hidden, output;
+  /// Partial outputs, by turn (two), row group, unit group (of all slices) and row.
+  int inbox = 0;
+};
+
+/// A 16 x 16 tile of one of the deep pass's products. The host lists them, so that a warp spends no time
+/// finding its operands.
+struct alignas(16) Task {
+  int a = 0, a_pitch = 0, b = 0, b_pitch = 0;
+  int result = 0, result_pitch = 0, depth = 0;
+  int staged = 0;  ///< 1 if `a` is in the features, and so moves with the stage
+  int biases = 0;  ///< or their gradients; -1 if the tile has nothing to do with them
+  int slopes = 0;  ///< -1 for the last layer
+  int rows = 0;    ///< how many of the tile's are in the matrix, up to 16
+  short cols = 0, real_cols = 0;
+};
+
+struct DeepShape {
+  static constexpr int tile = 16, most_layers = 16;
+
+  int layers = 0;
+  /// Where each phase's tasks end: a forward phase a layer, a backward one for all but the first, gradients.
+  int phase_ends[2 * most_layers] = {};
+  const Task* global_tasks = nullptr;
+  int tasks = 0;
+  int outputs = 0, output_pitch = 0;
+  int row_lane_bits = 0;  ///< two to this power lanes score each row
 };
 
 /// Places are offsets in the block's shared memory, in floats. The parameters lie at 0.
 struct OnChipPlan {
-  static constexpr int workers = 512, loaders = 128;
-  static constexpr int tile = 16;
-  static constexpr int most_layers = 16, most_rows = 256, most_slices = 16;
+  static constexpr int workers = 512, loaders = 128, most_slices = 16;
   /// Kept free for the kernel's static shared memory.
-  static constexpr int reserved_bytes = 2048;
+  static constexpr int reserved_bytes = 1024;
 
-  /// A row of activations is 4 modulo 8 floats long, against bank conflicts.
-  INDWELL_PORTABLE static constexpr int row_pitch(int width) { return width + 4; }
-
-  int slices = 1, replicas = 1;
+  int slices = 1, replicas = 1, teams = 1;
   int rows = 0;  ///< of a chunk, in one replica
-  int layer_count = 0;
-  std::array<OnChipLayer, most_layers> layers;
+  ShallowShape shallow;
+  DeepShape deep;
 
   /// Two stages, `stage_size` apart, each with a chunk's features, targets and weights.
-  int features = 0, targets = 0, row_weights = 0, stage_size = 0;
-  gpu::Divisor copies_per_row, target_cols;
+  int features = 0, feature_pitch = 0, targets = 0, row_weights = 0, stage_size = 0;
+  int sources = 0;  ///< the data's row for each of the chunk's
   bool vector_copies = false;
 
-  /// Each slice scores `owned_rows` of the rows, from the partial outputs that arrive in its inbox.
-  gpu::Divisor owned_rows;
-  int inbox = 0;
-  int row_lanes = 1;
-
-  /// When the weight gradients have too few tiles for the warps, the rows are cut into `planes` parts, each
-  /// with its own image of gradients. With no planes, tiles go straight to `replica_gradients`.
-  int planes = 1, plane_rows = 0, gradients = 0;
+  /// Warps that work on different rows have an image of gradients each, a plane. With no planes, they write
+  /// straight to `replica_gradients`.
+  int planes = 1, gradients = 0;
   float* replica_gradients = nullptr;
 
-  /// A replica updates `share` of its slice's parameters, and holds their moments. `sum_lanes` lanes add up
-  /// each gradient.
-  int share = 0, sum_lanes = 1;
+  /// A team updates `share` of the parameters, and holds their moments. It first adds the replicas' gradients
+  /// up into `parts` sums, which gives all its threads something to load.
+  int share = 0, parts = 0, part_sums = 0;
   int first_moments = 0, second_moments = 0;
 
   int shared_floats = 0;
   double step_cycles = 0;  ///< an estimate
 
+  [[nodiscard]] bool is_shallow() const { return shallow.unit_groups > 0; }
+  /// For `Image`.
+  [[nodiscard]] int slice_width() const { return shallow.unit_groups * ShallowShape::warp_units; }
   [[nodiscard]] gpu::Launch launch() const {
-    return {.blocks = slices * replicas,
+    return {.blocks = slices * teams,
             .threads = workers + loaders,
             .shared_bytes = shared_floats * 4,
             .cluster = slices,
-            .cooperative = replicas > 1};
+            .cooperative = teams > 1};
   }
 };
 
 /// The ways to fit the job on chip, within `limits`. There may be none.
 std::vector<OnChipPlan> on_chip_plans(const Architecture& architecture, const Run& run, gpu::Limits limits);
 
-/// Whether the card can run all of the plan's blocks at once.
-bool can_launch(const gpu::Scope& scope, const OnChipPlan& plan);
-void launch_on_chip(const gpu::Scope& scope, const Run& run, const OnChipPlan& plan);
+/// The tasks of a plan for the deep pass.
+std::vector<Task> deep_tasks(const Image& image, const OnChipPlan& plan);
+
+using OnChipKernel = void (*)(Run, OnChipPlan);
+OnChipKernel shallow_kernel();
+OnChipKernel deep_kernel();
+inline OnChipKernel kernel_for(const OnChipPlan& plan) {
+  return plan.is_shallow() ? shallow_kernel() : deep_kernel();
+}
 
 }  // namespace indwell::network::resident

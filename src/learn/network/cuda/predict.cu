@@ -10,8 +10,6 @@ namespace {
 
 using gpu::BlockProduct;
 
-extern __shared__ __align__(16) float ring[];
-
 __global__ void pad_rows(const float* features, int rows, int inputs, float* padded) {
   const int pitch = round_up(inputs, width_multiple);
   const int stride = static_cast<int>(gridDim.x * blockDim.x);
@@ -26,11 +24,12 @@ __global__ void __launch_bounds__(BlockProduct::threads, 2)
     forward_layer(const __grid_constant__ LayeredPlan plan, int index, const float* parameters,
                   Activation activation, int rows) {
   constexpr int side = 64;
+  const BlockProduct product{gpu::Shared::pinned(gpu::dynamic_shared()), plan.ring_stages};
   const GlobalLayer layer = plan.layers[index];
   const float* inputs = index == 0 ? plan.stages[0].features : plan.layers[index - 1].values;
   int task = static_cast<int>(blockIdx.x);
   for_each_tile(task, rows, layer.outputs, side, [&](int row0, int col0) {
-    forward_tile<side>({ring, plan.ring_stages}, layer, parameters, activation, inputs, rows, row0, col0);
+    forward_tile<side>(product, layer, parameters, activation, inputs, rows, row0, col0);
   });
 }
 
@@ -79,6 +78,7 @@ void predict(const Network& network, MatrixView features, Answer answer, Matrix&
   constexpr int chunks_between_waits = 64;
 
   for (std::int64_t first = 0, chunk = 1; first < features.rows; first += plan.rows, ++chunk) {
+    if (run.cancelled && run.cancelled()) throw Cancelled();
     const auto rows = static_cast<int>(std::min<std::int64_t>(plan.rows, features.rows - first));
     const float* source = features.data + first * features.cols;
     float* destination = answers.data() + first * answers.cols();
@@ -94,10 +94,7 @@ void predict(const Network& network, MatrixView features, Answer answer, Matrix&
                  outgoing != nullptr ? outgoing : destination);
     if (outgoing != nullptr)
       scope.copy(outgoing, destination, static_cast<std::size_t>(rows * answers.cols()));
-    if (chunk % chunks_between_waits == 0) {
-      scope.wait();
-      if (run.cancelled && run.cancelled()) throw Cancelled();
-    }
+    if (chunk % chunks_between_waits == 0) scope.wait();
   }
   scope.wait();
 }

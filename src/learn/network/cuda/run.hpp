@@ -10,30 +10,30 @@ struct Chunk {
   int epoch = -1;
   int first = 0, rows = 0;  ///< positions in the epoch, where the validation rows follow the training rows
   int batch_end = 0;
-  bool training = false, starts_batch = false, ends_batch = true, ends_epoch = true;
+  struct alignas(4) Marks {
+    bool training = false, starts_batch = false, ends_batch = true, ends_epoch = true;
+  } marks;
   StepFactors factors;
   TrainingClock clock;  ///< with this chunk's step counted
-
-  [[nodiscard]] INDWELL_PORTABLE bool ends_step() const { return training && ends_batch; }
 
   [[nodiscard]] INDWELL_PORTABLE Chunk next(const Course& course, int most_rows) const {
     const int all_rows = course.training_rows + course.validation_rows;
     const auto least = [](int a, int b) { return a < b ? a : b; };
     Chunk chunk = *this;
-    chunk.epoch = epoch + (ends_epoch ? 1 : 0);
-    chunk.first = ends_epoch ? 0 : first + rows;
-    chunk.training = chunk.first < course.training_rows;
-    chunk.starts_batch = ends_batch;
-    if (ends_batch && chunk.training) {
+    chunk.epoch = epoch + (marks.ends_epoch ? 1 : 0);
+    chunk.first = marks.ends_epoch ? 0 : first + rows;
+    chunk.marks.training = chunk.first < course.training_rows;
+    chunk.marks.starts_batch = marks.ends_batch;
+    if (marks.ends_batch && chunk.marks.training) {
       const int batch = least(course.batch, course.training_rows - chunk.first);
       chunk.batch_end = chunk.first + batch;
       chunk.factors = course.stepper.next(chunk.clock, batch, course.mean_weight);
-    } else if (ends_batch) {
+    } else if (marks.ends_batch) {
       chunk.batch_end = all_rows;
     }
     chunk.rows = least(most_rows, chunk.batch_end - chunk.first);
-    chunk.ends_batch = chunk.first + chunk.rows == chunk.batch_end;
-    chunk.ends_epoch = chunk.first + chunk.rows == all_rows;
+    chunk.marks.ends_batch = chunk.first + chunk.rows == chunk.batch_end;
+    chunk.marks.ends_epoch = chunk.first + chunk.rows == all_rows;
     return chunk;
   }
 };
@@ -54,7 +54,7 @@ struct Data {
   /// The data's row at `offset` in `chunk`. `order` is that of the chunk's epoch.
   [[nodiscard]] INDWELL_PORTABLE int row(const Chunk& chunk, const Permutation& order, int offset) const {
     const auto position = static_cast<std::uint32_t>(chunk.first + offset);
-    const std::uint32_t number = chunk.training ? order(position) : position;
+    const std::uint32_t number = chunk.marks.training ? order(position) : position;
     return rows != nullptr ? rows[number] : static_cast<int>(number);
   }
 };

@@ -62,26 +62,24 @@ struct OutputRow {
   }
 };
 
-/// Updates the four parameters at `index` in the image. Returns their penalty before the step.
-__device__ __forceinline__ float update4(const Run& run, const StepFactors& factors, float rate, int index,
-                                         float4 sums, float4& parameters, float* first_moments,
-                                         float* second_moments) {
-  const Penalty penalty = index < run.weight_count ? run.course.stepper.penalty() : Penalty{};
-  float4& p = parameters;
-  const float squares = p.x * p.x + p.y * p.y + p.z * p.z + p.w * p.w;
-  with_rule(run.course.stepper.rule(), [&](auto rule) {
-    constexpr Rule kind = decltype(rule)::value;
-    float4 first = moment_count(kind) > 0 ? gpu::load4(first_moments) : float4{};
-    float4 second = moment_count(kind) > 1 ? gpu::load4(second_moments) : float4{};
-    update<kind>(p.x, first.x, second.x, sums.x, factors, rate, penalty);
-    update<kind>(p.y, first.y, second.y, sums.y, factors, rate, penalty);
-    update<kind>(p.z, first.z, second.z, sums.z, factors, rate, penalty);
-    update<kind>(p.w, first.w, second.w, sums.w, factors, rate, penalty);
-    if (moment_count(kind) > 0) gpu::as_float4(first_moments) = first;
-    if (moment_count(kind) > 1) gpu::as_float4(second_moments) = second;
-  });
-  return 0.5F * penalty.l2 * squares;
-}
+/// Four neighbouring parameters, and the moments that their rule keeps.
+struct Quartet {
+  float4 parameters{}, first{}, second{};
+
+  /// `index` is their place in the image. Returns their penalty before the step.
+  template <Rule Kind>
+  __device__ __forceinline__ float update(const Run& run, int index, float4 sums, const StepFactors& factors,
+                                          float rate) {
+    const Penalty penalty = index < run.weight_count ? run.course.stepper.penalty() : Penalty{};
+    float4& p = parameters;
+    const float squares = p.x * p.x + p.y * p.y + p.z * p.z + p.w * p.w;
+    network::update<Kind>(p.x, first.x, second.x, sums.x, factors, rate, penalty);
+    network::update<Kind>(p.y, first.y, second.y, sums.y, factors, rate, penalty);
+    network::update<Kind>(p.z, first.z, second.z, sums.z, factors, rate, penalty);
+    network::update<Kind>(p.w, first.w, second.w, sums.w, factors, rate, penalty);
+    return 0.5F * penalty.l2 * squares;
+  }
+};
 
 /// A hidden unit's value and slope. Padding gives zero, whatever the activation makes of it.
 template <class Kind>
@@ -100,7 +98,8 @@ struct Ledger {
 
   /// The workers synchronise before they use the ledger.
   __device__ EpochSums resume(const Run& run) {
-    if (threadIdx.x == 0) standing = run.start.standing;
+    // The first rate too comes from this device's cosine, so that `partial_fit` and `fit` agree to the bit.
+    if (threadIdx.x == 0) standing = run.start.last.epoch < 0 ? run.course.begin() : run.start.standing;
     return run.thread_sums[blockIdx.x * Workers::threads + threadIdx.x];
   }
 
@@ -109,25 +108,28 @@ struct Ledger {
     if (blockIdx.x == 0 && threadIdx.x == 0) *run.end = {standing, last};
   }
 
-  __device__ __forceinline__ void end_epoch(const Run& run, EpochSums& sums,
-                                            gpu::GridBarrier<Workers>& grid) {
-    const bool first_warp = threadIdx.x < 32;
-    sums = warp_total(sums);
-    if (threadIdx.x % 32 == 0) warp_sums[threadIdx.x / 32] = sums;
-    Workers::sync();
-    if (first_warp) sums = total(warp_sums, Workers::warps);
-    if (gridDim.x > 1) {
-      if (threadIdx.x == 0) run.block_sums[blockIdx.x] = sums;
-      grid.sync();
-      if (first_warp) sums = total(run.block_sums, gridDim.x);
-    }
-    if (threadIdx.x == 0) {
-      const int record = standing.epochs_done - run.start.standing.epochs_done;
-      run.course.end_epoch(standing, sums);
-      if (blockIdx.x == 0) run.records[record] = standing.last;
-    }
+  /// At an epoch's end, hands in each thread's sums. A grid barrier follows.
+  __device__ __forceinline__ void post(const Run& run, EpochSums& sums) {
+    const EpochSums of_warp = warp_total(sums);
     sums = {};
+    if (gpu::lane() == 0) warp_sums[threadIdx.x / 32] = of_warp;
+    if (gridDim.x == 1) return;
     Workers::sync();
+    if (threadIdx.x >= 32) return;
+    const EpochSums of_block = total(warp_sums, Workers::warps);
+    if (threadIdx.x == 0) run.block_sums[blockIdx.x] = of_block;
+  }
+
+  /// After that barrier, ends the epoch. The workers synchronise before they read the standing.
+  __device__ __forceinline__ void close_epoch(const Run& run) {
+    if (threadIdx.x >= 32) return;
+    const bool alone = gridDim.x == 1;
+    const EpochSums sums = total(alone ? warp_sums : run.block_sums, alone ? Workers::warps : gridDim.x);
+    if (threadIdx.x > 0) return;
+    Standing next = standing;
+    run.course.end_epoch(next, sums);
+    if (blockIdx.x == 0) run.records[standing.epochs_done - run.start.standing.epochs_done] = next.last;
+    standing = next;
   }
 
  private:
@@ -137,9 +139,16 @@ struct Ledger {
 
   __device__ static EpochSums total(const EpochSums* parts, unsigned count) {
     EpochSums sums;
-    for (unsigned i = threadIdx.x; i < count; i += 32) {
-      sums.loss += parts[i].loss;
-      sums.error += parts[i].error;
+    constexpr unsigned in_flight = 5;
+#pragma unroll 1
+    for (unsigned first = threadIdx.x; first < count; first += 32 * in_flight) {
+      EpochSums terms[in_flight];
+#pragma unroll
+      for (unsigned i = 0; i < in_flight; ++i) {
+        if (first + 32 * i < count) terms[i] = parts[first + 32 * i];
+      }
+#pragma unroll
+      for (const EpochSums& term : terms) sums = {sums.loss + term.loss, sums.error + term.error};
     }
     return warp_total(sums);
   }

@@ -34,7 +34,8 @@ Strategy choose_strategy(const gpu::Scope& scope, const Architecture& architectu
     });
   }
   for (const OnChipPlan& plan : plans) {
-    if (can_launch(scope, plan)) return {plan, plan.step_cycles};
+    if (scope.capacity(kernel_for(plan), plan.launch()) >= plan.launch().blocks)
+      return {plan, plan.step_cycles};
   }
   return {std::nullopt, layered_cycles};
 }

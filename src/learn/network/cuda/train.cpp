@@ -30,7 +30,6 @@ Run describe(gpu::Scope& scope, const Job& job) {
               .error_scales = scope.upload(job.error_scales),
               .inputs = architecture.inputs(),
               .target_cols = static_cast<int>(job.data.targets.cols)};
-  run.start.standing = job.course.begin();
   run.start.last.clock = job.course.start;
   return run;
 }
@@ -51,7 +50,7 @@ void upload_images(gpu::Scope& scope, const Job& job, const Image& image, Run& r
   scope.copy(packed.data(), run.parameters, packed.size());
   run.image_size = image.size;
   run.weight_count = image.weight_count;
-  run.trained_count = job.network.architecture.bias ? image.size : image.weight_count;
+  run.trained_count = image.trained;
 }
 
 void download_images(const gpu::Scope& scope, const Run& run, const Image& image, Outcome& outcome) {
@@ -105,23 +104,24 @@ Outcome train(const Job& job, const RunOptions& options) {
   gpu::Scope scope(options.device, options.stream);
   Run run = describe(scope, job);
   Strategy strategy = choose_strategy(scope, job.network.architecture, run);
-  const Image image(job.network.architecture, strategy.on_chip ? strategy.on_chip->slices : 1);
+  const Image image(job.network.architecture, strategy.on_chip ? strategy.on_chip->slice_width() : 0);
   upload_images(scope, job, image, run);
   const auto chunk_cycles = [&](int rows) { return strategy.step_cycles / ceil_div(job.course.batch, rows); };
 
   Outcome outcome;
   if (strategy.on_chip) {
     OnChipPlan& plan = *strategy.on_chip;
+    if (!plan.is_shallow()) plan.deep.global_tasks = scope.upload<Task>(deep_tasks(image, plan));
     if (plan.replicas > 1) {
       plan.replica_gradients = scope.zeros<float>(image.total() * static_cast<std::size_t>(plan.replicas));
     }
     outcome = drive(scope, run, plan.launch(), chunk_cycles(plan.rows * plan.replicas), options,
-                    [&] { launch_on_chip(scope, run, plan); });
+                    [&] { scope.launch(kernel_for(plan), plan.launch(), run, plan); });
   } else {
     const LayeredPlan plan =
         layered_plan(scope, image, std::max(job.course.batch, job.course.validation_rows), &run);
     outcome = drive(scope, run, plan.launch, chunk_cycles(plan.rows), options,
-                    [&] { launch_layered(scope, run, plan); });
+                    [&] { scope.launch(layered_kernel(), plan.launch, run, plan); });
   }
   download_images(scope, run, image, outcome);
   return outcome;

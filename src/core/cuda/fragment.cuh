@@ -1,0 +1,77 @@
+// A warp's product of two 16 x 8 strips, at float32 accuracy.
+//
+// From sm_80 on it runs on tensor cores: each value is split into two TF32 parts, and three of the four
+// products of parts are added. Older cards do the same sums with shuffles and plain multiply-adds.
+#pragma once
+
+#include "core/cuda/reduce.cuh"
+
+namespace indwell::gpu {
+
+/// A warp is eight quads of four members.
+__device__ __forceinline__ int quad() { return lane() / 4; }
+__device__ __forceinline__ int member() { return lane() % 4; }
+
+/// Sixteen lines of depth 8. A thread holds lines `quad` and `quad + 8` at one depth (x, y), and at another
+/// (z, w). Which two depths a member has does not matter, so long as both strips of a product agree.
+struct Strip {
+  Strip() = default;
+  __device__ explicit Strip(float4 values) {
+    const float each[] = {values.x, values.y, values.z, values.w};
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+#if __CUDA_ARCH__ >= 800
+      high[i] = __uint_as_float(__float_as_uint(each[i]) & 0xffffe000);
+#else
+      high[i] = each[i];
+#endif
+      low[i] = each[i] - high[i];
+    }
+  }
+
+  float high[4], low[4];
+};
+
+/// 16 x 16 sums. `at[n][2 * i + j]` is the thread's row `quad + 8 * i`, column `8 * n + 2 * member + j`.
+struct Fragment {
+  float at[2][4] = {};
+};
+
+#if __CUDA_ARCH__ >= 800
+__device__ __forceinline__ void multiply_add_tf32(float (&sum)[4], const float (&a)[4], float b0, float b1) {
+  const auto bits = [](float value) { return __float_as_uint(value); };
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+      "{%0,%1,%2,%3};"
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "r"(bits(a[0])), "r"(bits(a[1])), "r"(bits(a[2])), "r"(bits(a[3])), "r"(bits(b0)), "r"(bits(b1)));
+}
+#endif
+
+/// Adds the product, whose rows are `a`'s lines and whose columns are `b`'s, to `sums` and `corrections`
+/// between them. They may be one fragment; two make the chain of dependent instructions shorter.
+__device__ __forceinline__ void multiply_add(Fragment& sums, [[maybe_unused]] Fragment& corrections,
+                                             const Strip& a, const Strip& b) {
+#pragma unroll
+  for (int n = 0; n < 2; ++n) {
+#if __CUDA_ARCH__ >= 800
+    multiply_add_tf32(corrections.at[n], a.low, b.high[n], b.high[n + 2]);
+    multiply_add_tf32(sums.at[n], a.high, b.high[n], b.high[n + 2]);
+    multiply_add_tf32(corrections.at[n], a.high, b.low[n], b.low[n + 2]);
+#else
+#pragma unroll
+    for (int k = 0; k < 8; ++k) {
+      const int holder = k / 2, half = k % 2 * 2;
+      const float rows[] = {__shfl_sync(whole_warp, a.high[half], holder, 4),
+                            __shfl_sync(whole_warp, a.high[half + 1], holder, 4)};
+#pragma unroll
+      for (int j = 0; j < 2; ++j) {
+        const float col = __shfl_sync(whole_warp, b.high[half + n], 4 * (2 * member() + j) + holder);
+        sums.at[n][j] += rows[0] * col;
+        sums.at[n][2 + j] += rows[1] * col;
+      }
+    }
+#endif
+  }
+}
+
+}  // namespace indwell::gpu

@@ -1,0 +1,159 @@
+// The on-chip pass for any network that fits in a block.
+//
+// A chunk's activations lie in shared memory. It goes through one phase for each layer's forward and backward
+// product, and one for all the weight gradients. A phase's tiles are dealt out to the warps, and a barrier
+// ends it.
+#include "core/cuda/tile.cuh"
+#include "learn/network/cuda/on_chip.cuh"
+
+namespace indwell::network::resident {
+namespace {
+
+using gpu::Along;
+using gpu::Shared;
+
+class DeepPass : Block {
+ public:
+  struct Control {
+    __device__ void open() {}
+  };
+
+  __device__ DeepPass(const Block& block, Control& /*control*/) : Block(block), shape_(plan.deep) {
+    copy(reinterpret_cast<const float*>(shape_.global_tasks), shared + shape_.tasks,
+         shape_.phase_ends[2 * shape_.layers - 1] * task_floats);
+  }
+
+  __device__ __forceinline__ void take(Chunk::Marks marks, int stage, int /*turn*/, EpochSums& sums) {
+    stage_ = stage;
+    first_task_ = 0;
+    int phase = 0;
+#pragma unroll 1
+    for (; phase < shape_.layers; ++phase) {
+      for_each_tile<Along::depth, Along::edge>(phase,
+                                               [&](const Task& task, auto& tile) { forward(task, tile); });
+      Workers::sync();
+    }
+    score(marks.training, sums);
+    if (!marks.training) return;
+    Workers::sync();
+#pragma unroll 1
+    for (; phase < 2 * shape_.layers - 1; ++phase) {
+      for_each_tile<Along::depth, Along::depth>(phase,
+                                                [&](const Task& task, auto& tile) { backward(task, tile); });
+      Workers::sync();
+    }
+    for_each_tile<Along::edge, Along::edge>(phase, [&](const Task& task, auto& tile) {
+      plan.planes > 0 ? add_to_plane(task, tile, marks.starts_batch)
+                      : add_to_replica(task, tile, marks.starts_batch);
+    });
+  }
+
+ private:
+  static constexpr int task_floats = sizeof(Task) / 4;
+
+  /// Multiplies this warp's tiles of a phase, and hands each to `finish`.
+  template <Along OrderA, Along OrderB, class Finish>
+  __device__ __forceinline__ void for_each_tile(int phase, Finish finish) {
+    const int end = shape_.phase_ends[phase];
+#pragma unroll 1
+    for (int index = first_task_ + warp_; index < end; index += Workers::warps) {
+      const auto task = (memory + shape_.tasks + index * task_floats).load_record<Task>();
+      gpu::Tile<DeepShape::tile, DeepShape::tile, OrderA, OrderB> tile;
+      tile.template add_product<2>({memory + task.a + task.staged * stage_, task.a_pitch},
+                                   {memory + task.b, task.b_pitch}, task.depth);
+      finish(task, tile);
+    }
+    first_task_ = end;
+  }
+
+  template <class Tile>
+  __device__ static int first_place(const Task& task, const Tile& tile) {
+    return tile.first_row() * task.result_pitch + tile.first_col();
+  }
+
+  /// Leaves a layer's values, and a hidden layer's slopes.
+  template <class Tile>
+  __device__ __forceinline__ void forward(const Task& task, Tile& tile) const {
+    const Shared biases = memory + task.biases + tile.first_col();
+    const float2 bias[] = {biases.load2(), (biases + 8).load2()};
+    const Shared mine = memory + first_place(task, tile);
+    const bool hidden = task.slopes >= 0;
+    with_activation(hidden ? run.activation : Activation::identity, [&](auto kind) {
+      tile.for_each_pair([&](int row, int col, float2 z) {
+        const int real = task.real_cols - col - tile.first_col();
+        const Activated<float> left = activate_unit(kind, z.x + bias[col / 8].x, real > 0);
+        const Activated<float> right = activate_unit(kind, z.y + bias[col / 8].y, real > 1);
+        const Shared place = mine + row * task.result_pitch + col;
+        if (col > 0 && col >= task.cols) return;
+        (place + task.result).store(float2{left.value, right.value});
+        if (hidden) (place + task.slopes).store(float2{left.slope, right.slope});
+      });
+    });
+  }
+
+  /// Turns the last layer's values into its deltas.
+  __device__ __forceinline__ void score(bool training, EpochSums& sums) const {
+    if ((32 * warp_) >> shape_.row_lane_bits >= plan.rows) return;
+    const int row = min(thread() >> shape_.row_lane_bits, plan.rows - 1);
+    const OutputRow outputs{shared + shape_.outputs + row * shape_.output_pitch,
+                            row == thread() >> shape_.row_lane_bits ? run.outputs : 0,
+                            1 << shape_.row_lane_bits};
+    outputs.score(run, training, shared + stage_ + plan.targets + row * run.data.target_cols,
+                  shared[stage_ + plan.row_weights + row], sums);
+  }
+
+  /// Turns the slopes of the layer below into its deltas.
+  template <class Tile>
+  __device__ __forceinline__ void backward(const Task& task, Tile& tile) const {
+    const Shared mine = memory + task.result + first_place(task, tile);
+    tile.for_each_pair([&](int row, int col, float2& delta) {
+      if (col > 0 && col >= task.cols) return;
+      const float2 slope = (mine + row * task.result_pitch + col).load2();
+      delta = {delta.x * slope.x, delta.y * slope.y};
+    });
+    tile.for_each_pair([&](int row, int col, float2 delta) {
+      if (col == 0 || col < task.cols) (mine + row * task.result_pitch + col).store(delta);
+    });
+  }
+
+  /// Calls `put(place, sums)` for the tile's weight gradients, and for its bias gradients if it has any.
+  template <class Tile, class Put>
+  __device__ __forceinline__ static void for_each_gradient(const Task& task, Tile& tile, Put put) {
+    const int first = task.result + first_place(task, tile);
+    tile.for_each_pair([&](int row, int col, float2 sums) {
+      if ((row == 0 || row < task.rows) && (col == 0 || col < task.cols))
+        put(first + row * task.result_pitch + col, sums);
+    });
+    if (task.biases < 0) return;
+    tile.for_each_column_sum([&](int col, float sum) {
+      if (col < task.cols) put(task.biases + col, sum);
+    });
+  }
+
+  template <class Tile>
+  __device__ __forceinline__ void add_to_plane(const Task& task, Tile& tile, bool first_chunk) const {
+    for_each_gradient(task, tile, [&](int place, auto sums) { (memory + place).add(sums, first_chunk); });
+  }
+
+  template <class Tile>
+  __device__ __forceinline__ void add_to_replica(const Task& task, Tile& tile, bool first_chunk) const {
+    float* image = gradients_of(team);
+    if (first_chunk) {
+      for_each_gradient(task, tile, [&](int place, auto sums) {
+        *reinterpret_cast<decltype(sums)*>(image + place) = sums;
+      });
+    } else {
+      for_each_gradient(task, tile, [&](int place, auto sums) { gpu::add_async(image + place, sums); });
+    }
+  }
+
+  const DeepShape& shape_;
+  int warp_ = warp();
+  int stage_ = 0, first_task_ = 0;
+};
+
+}  // namespace
+
+OnChipKernel deep_kernel() { return train_on_chip<DeepPass>; }
+
+}  // namespace indwell::network::resident
