@@ -79,7 +79,8 @@ struct Target {
 
 struct Prediction {
   std::int64_t rows = 0, cols = 0;
-  /// Row-major: values in the target's own units, or one column of positions in `labels`, or 0 or 1 an output.
+  /// Row-major: values in the target's own units, or one column of positions in `labels`, or 0 or 1 an
+  /// output.
   std::vector<double> values;
   /// On the host, if asked for: a column for each label (two for two labels), or each `multilabel` output.
   Matrix probabilities;

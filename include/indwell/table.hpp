@@ -49,7 +49,7 @@ struct Table {
   /// column reads them from the text.
   void add_text(std::string name, std::span<const std::string> cells);
 
-  [[nodiscard]] std::size_t rows() const { return columns.empty() ? 0 : columns.front().values.size(); }
+  [[nodiscard]] std::size_t rows() const;
 };
 
 /// Settles what a file leaves ambiguous. Whatever is not set is worked out from the file.

@@ -1,0 +1,46 @@
+// NumPy's .npy format.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "io/file.hpp"
+
+namespace indwell::io {
+
+inline constexpr std::string_view npy_magic = "\x93NUMPY";
+
+/// Reads an array of floats, integers or booleans, in either byte order.
+class NpyReader {
+ public:
+  /// Reads the header, and refuses one that claims more than the file holds.
+  explicit NpyReader(InputFile& file);
+
+  [[nodiscard]] const std::vector<std::int64_t>& shape() const { return shape_; }
+  /// Whether the first index varies fastest.
+  [[nodiscard]] bool fortran_order() const { return fortran_order_; }
+  /// Reads the next values, in the file's order.
+  void read(std::span<double> values);
+
+ private:
+  void parse_header(std::string_view header);
+  [[noreturn]] void fail_as_truncated() const;
+
+  InputFile& file_;
+  std::vector<std::int64_t> shape_;
+  bool fortran_order_ = false, big_endian_ = false;
+  std::size_t item_size_ = 0;
+  void (*convert_)(const char*, std::span<double>) = nullptr;
+  std::vector<char> bytes_;
+};
+
+/// Starts a float32 array, whose values then follow in row-major order through `write_floats`.
+void write_npy_header(OutputFile& file, std::span<const std::int64_t> shape);
+
+inline void write_floats(OutputFile& file, std::span<const float> values) {
+  file.write({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
+}
+
+}  // namespace indwell::io
