@@ -1,0 +1,158 @@
+#include "learn/features/preparation.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "indwell/error.hpp"
+#include "io/table/columns.hpp"
+#include "io/table/text.hpp"
+#include "learn/features/categories.hpp"
+
+namespace indwell::features {
+namespace {
+
+std::size_t count_missing(const Column& column, const Rows& rows) {
+  std::size_t missing = 0;
+  rows.for_each([&](std::size_t row) { missing += std::isnan(column.values[row]); });
+  return missing;
+}
+
+/// The values that are present, thinned evenly to about 100,000.
+std::vector<float> sample_values(const Column& column, const Rows& rows) {
+  std::vector<float> sample;
+  const std::size_t step = (rows.size() / 100'000) | 1;
+  std::size_t wait = 1;
+  rows.for_each([&](std::size_t row) {
+    if (std::isnan(column.values[row]) || --wait > 0) return;
+    sample.push_back(column.values[row]);
+    wait = step;
+  });
+  return sample;
+}
+
+/// A number alone could be a measurement, so the name must say it too: "id", "user_id", "PassengerId",
+/// "index".
+bool numbers_the_rows(const Column& column, const Rows& rows) {
+  const std::string name = io::fold(column.name), key = io::name_key(column.name);
+  const bool named_so =
+      key == "id" || key == "index" || key == "idx" || key == "row" || key == "rownumber" ||
+      key == "rownames" || name.ends_with("_id") || name.ends_with(" id") || column.name.ends_with("Id") ||
+      (column.name.ends_with("ID") && key.size() > 2 && column.name[column.name.size() - 3] >= 'a');
+  if (!named_so) return false;
+  std::vector<float> sample = sample_values(column, rows);
+  std::ranges::sort(sample);
+  const bool whole =
+      std::ranges::all_of(sample, [&](float value) { return std::fmod(column.origin + value, 1) == 0; });
+  return whole && sample.size() >= 10 && 20 * std::ranges::unique(sample).size() <= sample.size();
+}
+
+Learnt learn_number(const Column& column, const Rows& rows, std::size_t missing,
+                    const FeatureOptions& options) {
+  Feature feature{.name = column.name, .kind = column.kind, .scaling = measure(column, rows)};
+  if (numbers_the_rows(column, rows)) return {std::nullopt, "ids"};
+  feature.marks_missing = missing > 0 && (feature.scaling.scale == 0 ||
+                                          (options.may_mark_missing && 50 * missing >= rows.size()));
+  if (feature.scaling.scale == 0) {
+    if (missing == 0) return {std::nullopt, "constant"};
+    feature.scaling.scale = std::max(std::abs(feature.scaling.center), 1.0);
+  }
+  std::vector<float> sample = sample_values(column, rows);
+  const auto middle = sample.begin() + std::ssize(sample) / 2;
+  std::ranges::nth_element(sample, middle);
+  feature.fill = column.origin + *middle;
+  return {feature, ""};
+}
+
+Learnt learn_categories(const Column& column, const Rows& rows, std::size_t missing,
+                        const FeatureOptions& options) {
+  std::vector<Category> categories = count_categories(column, rows);
+  const std::size_t present = rows.size() - missing, distinct = categories.size();
+  if (distinct == 1 && categories[0].rows == rows.size()) return {std::nullopt, "constant"};
+
+  // Each category costs four bytes a row, so a long table gets fewer.
+  const std::size_t most = options.most_categories > 0
+                               ? options.most_categories
+                               : std::clamp<std::size_t>((1 << 23) / rows.size(), 64, 512);
+  const bool mostly_unique = 2 * distinct > present && distinct > 8;
+  if (!options.insist && (mostly_unique || distinct > most))
+    std::erase_if(categories, [](const Category& category) { return category.rows < 3; });
+  if (categories.size() > most) categories.resize(most);
+
+  Feature feature{.name = column.name, .kind = ColumnKind::text, .marks_missing = missing > 0};
+  std::size_t covered = 0;
+  for (Category& category : categories) {
+    covered += category.rows;
+    feature.categories.push_back(std::move(category.name));
+  }
+  if (covered == 0 || (!options.insist && 4 * covered < present)) return {std::nullopt, "ids or free text"};
+  std::ranges::sort(feature.categories);
+  return {feature,
+          covered < present ? fmt::format("only the {} commonest categories", categories.size()) : ""};
+}
+
+}  // namespace
+
+Scaling measure(const Column& column, const Rows& rows) {
+  // Sums about one of the values lose nothing to a large mean.
+  double pivot = NAN, count = 0, sum = 0, squares = 0;
+  rows.for_each([&](std::size_t row) {
+    const double value = column.values[row];
+    if (std::isnan(value)) return;
+    if (count == 0) pivot = value;
+    count += 1;
+    sum += value - pivot;
+    squares += (value - pivot) * (value - pivot);
+  });
+  const double mean = sum / count;
+  return {column.origin + pivot + mean, std::sqrt(std::max(squares / count - mean * mean, 0.0))};
+}
+
+Learnt learn_feature(const Column& column, const Rows& rows, const FeatureOptions& options) {
+  const std::size_t missing = count_missing(column, rows);
+  if (missing == rows.size()) return {std::nullopt, "empty"};
+  return column.kind == ColumnKind::text ? learn_categories(column, rows, missing, options)
+                                         : learn_number(column, rows, missing, options);
+}
+
+}  // namespace indwell::features
+
+namespace indwell {
+
+int Feature::width() const {
+  return (kind == ColumnKind::text ? static_cast<int>(categories.size()) : 1) + marks_missing;
+}
+
+Preparation Preparation::identity(int count, const std::vector<std::string>& names) {
+  if (!names.empty() && std::ssize(names) != count) {
+    throw InputError(
+        fmt::format("there are {} names for {} features; give one for each, or none", names.size(), count));
+  }
+  Preparation preparation{{}, !names.empty(), count, {}};
+  for (int position = 0; position < count; ++position) {
+    const auto i = static_cast<std::size_t>(position);
+    preparation.features.push_back(
+        {.name = names.empty() ? io::default_name(i) : names[i], .position = position});
+  }
+  return preparation;
+}
+
+bool Preparation::is_identity() const {
+  return *this ==
+         identity(static_cast<int>(features.size()), named ? feature_names() : std::vector<std::string>());
+}
+
+int Preparation::width() const {
+  return std::transform_reduce(features.begin(), features.end(), 0, std::plus(),
+                               std::mem_fn(&Feature::width));
+}
+
+std::vector<std::string> Preparation::feature_names() const {
+  std::vector<std::string> names(features.size());
+  std::ranges::transform(features, names.begin(), &Feature::name);
+  return names;
+}
+
+}  // namespace indwell
