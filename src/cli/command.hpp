@@ -1,0 +1,135 @@
+// What every command shares. The argument parser stays behind this header, as it is slow to compile.
+#pragma once
+
+#include <charconv>
+#include <functional>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "indwell/device.hpp"
+#include "indwell/error.hpp"
+#include "indwell/table.hpp"
+#include "learn/model/names.hpp"
+
+namespace CLI {
+class App;
+}
+
+namespace indwell::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// The options that every command takes. Ctrl-C needs nothing from a command: it removes unfinished outputs
+/// and ends the process.
+struct Common {
+  RunOptions run;
+  bool json = false;
+};
+
+/// Reads an option's value, or throws an InputError that says what it should be.
+inline void parse(const std::string& text, std::string& value) { value = text; }
+
+template <class T>
+  requires std::is_arithmetic_v<T>
+void parse(const std::string& text, T& value) {
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc() && end == text.data() + text.size()) return;
+  throw InputError(error == std::errc::result_out_of_range ? "a smaller number"
+                   : std::is_floating_point_v<T>           ? "a number"
+                   : std::is_signed_v<T>                   ? "a whole number"
+                                                           : "a whole number from 0 up");
+}
+
+/// The position of `text` among `words`, ignoring letter case and punctuation.
+std::size_t parse_choice(const std::string& text, std::span<const std::string_view> words);
+
+template <class T>
+  requires std::is_enum_v<T>
+void parse(const std::string& text, T& value) {
+  value = static_cast<T>(parse_choice(text, names_of(value)));
+}
+
+template <class T>
+void parse(const std::string& text, std::optional<T>& value) {
+  parse(text, value.emplace());
+}
+
+/// Each use of the option adds an entry.
+inline void parse(const std::string& text, std::vector<std::string>& values) { values.push_back(text); }
+
+/// As in "64,32"; "none" is the empty list.
+void parse(const std::string& text, std::vector<int>& values);
+
+/// A command, or the program itself. The variables that options write to must live as long as the action:
+/// keep them in a `std::shared_ptr` that it captures.
+class Command {
+ public:
+  using Setter = std::function<void(const std::string&)>;
+
+  explicit Command(CLI::App& app) : app_(&app) {}
+
+  [[nodiscard]] Command subcommand(const std::string& name, const std::string& help) const;
+  /// Options added from here on stand under this heading in the help.
+  void heading(const std::string& title) const;
+
+  /// `names` is as in "-o,--output". A name without dashes is an argument: "MODEL" is required, and "[SUITE]"
+  /// is not.
+  void custom(const std::string& names, const std::string& placeholder, const std::string& help,
+              Setter set) const;
+  void flag(const std::string& names, const std::string& help, std::function<void()> set) const;
+
+  template <class T>
+  void option(const std::string& names, const std::string& placeholder, T& value,
+              const std::string& help) const {
+    custom(names, placeholder, help, [&value](const std::string& text) { parse(text, value); });
+  }
+
+  /// Adds --device and --threads, and --json if the command `reports`.
+  void common(Common& common, bool reports = true) const;
+  /// Adds the options that settle what a table file leaves ambiguous.
+  void reading(ReadOptions& options) const;
+  /// What the command does. It fails by throwing.
+  void action(std::function<void()> run) const;
+
+ private:
+  CLI::App* app_;
+};
+
+/// Prints a line of results on standard output.
+void print(std::string_view line);
+/// Prints the command's one document on standard output.
+void print_json(const Json& document);
+/// Prints a line of progress or advice on standard error.
+void say(std::string_view line);
+
+/// Shows how far a job is while it lives: a bar on a terminal, and elsewhere a line every few seconds.
+class ProgressBar {
+ public:
+  explicit ProgressBar(std::string label);
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar();
+
+  /// `run`, reporting to this bar.
+  RunOptions watch(RunOptions run);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Throws if writing `output` would replace one of `others`.
+void refuse_to_replace(const std::string& output, const std::vector<std::string>& others);
+
+void add_fit(Command program);
+void add_predict(Command program);
+void add_data(Command program);
+void add_info(Command program);
+
+/// Parses the arguments and runs a command; `add_commands` says which there are. Returns the exit status.
+int run_program(int argc, char** argv, void (*add_commands)(Command program));
+
+}  // namespace indwell::cli
