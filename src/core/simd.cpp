@@ -13,7 +13,7 @@
 namespace indwell {
 namespace {
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 constexpr std::string_view baseline_name = "SSE2";
 constexpr std::uint64_t flush_bits = 0x8040;  // flush to zero, and denormals are zero
 std::uint64_t float_mode() { return _mm_getcsr(); }

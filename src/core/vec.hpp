@@ -23,8 +23,7 @@
 /// Unrolls the loop that follows, so that the arrays it indexes can live in registers.
 #define INDWELL_UNROLL _Pragma("GCC unroll 16")
 
-namespace indwell::simd {
-inline namespace INDWELL_SIMD_LEVEL {
+namespace indwell::simd::inline INDWELL_SIMD_LEVEL {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -112,5 +111,4 @@ INDWELL_PORTABLE Vec sums_of_lanes(Vec (&square)[lanes]) {
   return square[0];
 }
 
-}  // namespace INDWELL_SIMD_LEVEL
-}  // namespace indwell::simd
+}  // namespace indwell::simd::inline INDWELL_SIMD_LEVEL

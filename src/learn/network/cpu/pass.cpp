@@ -235,7 +235,7 @@ Outputs Pass::outputs(int first, int count) {
 }
 
 double Pass::sum_of_results() const {
-  return std::reduce(results_.cells().data, results_.cells().data + rows_, 0.0, std::plus<double>());
+  return std::accumulate(results_.cells().data, results_.cells().data + rows_, 0.0);
 }
 
 }  // namespace indwell::network::cpu
