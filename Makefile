@@ -30,6 +30,7 @@ package: .venv/.build .venv/.test
 	$(CONFIGURE) $(PYTHON_FLAGS)
 	$(BIN)/cmake --build build
 	$(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build .
+	@$(BIN)/cmake -B build -U 'SKBUILD*' -U CMAKE_INSTALL_PREFIX > /dev/null # pip's temporary folders are gone
 
 test: package
 	$(BIN)/ctest --preset release
