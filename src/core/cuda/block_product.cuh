@@ -54,7 +54,7 @@ class SlabLoader {
 
 struct BlockProduct {
   static constexpr int threads = 256;
-  static constexpr int most_stages = 3, stage_floats = 9344;
+  static constexpr int most_stages = 4, stage_floats = 9344;
   /// Given to an epilogue as the row of `b`'s column sums.
   static constexpr int column_sums_row = -1;
 
@@ -89,7 +89,7 @@ struct BlockProduct {
 #pragma unroll 1
     for (int k = -ahead; k < depth; k += slab) {
       if (k >= 0) {
-        stages == most_stages ? await_copies<most_stages - 2>() : await_copies();
+        stages == 4 ? await_copies<2>() : stages == 3 ? await_copies<1>() : await_copies();
         __syncthreads();
       }
       if (k + ahead < depth) {
@@ -133,6 +133,18 @@ struct BlockProduct {
       finish(ColumnSums && row == Side ? column_sums_row : row0 + row, col0 + col, sums);
     }
     __syncthreads();
+  }
+
+  /// Calls `visit(row, col)` for what this thread will finish of a tile, column sums aside.
+  template <int Side, Along OrderA, Along OrderB, class Visit>
+  __device__ __forceinline__ void for_each_finished(GlobalOperand<OrderA> a, GlobalOperand<OrderB> b,
+                                                    int row0, int col0, Visit visit) const {
+    const int col = col0 + finished_col<Side>();
+#pragma unroll
+    for (int pass = 0; pass < Side; pass += threads / (Side / 4)) {
+      const int row = row0 + pass + static_cast<int>(threadIdx.x / (Side / 4));
+      if (row < a.edge && col < b.edge) visit(row, col);
+    }
   }
 
   template <int Side>

@@ -15,6 +15,10 @@ __device__ __forceinline__ float2& as_float2(float* data) { return *reinterpret_
 __device__ __forceinline__ float4& as_float4(float* data) { return *reinterpret_cast<float4*>(data); }
 __device__ __forceinline__ float4 load4(const float* data) { return *reinterpret_cast<const float4*>(data); }
 
+__device__ __forceinline__ void prefetch(const float* global) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(global));
+}
+
 /// The block's one `T` in shared memory. It starts uninitialised, whatever defaults `T` has.
 template <class T>
 __device__ __forceinline__ T& static_shared() {
@@ -23,7 +27,7 @@ __device__ __forceinline__ T& static_shared() {
 }
 
 __device__ __forceinline__ float* dynamic_shared() {
-  extern __shared__ __align__(16) float floats[];
+  extern __shared__ __align__(128) float floats[];
   return floats;
 }
 

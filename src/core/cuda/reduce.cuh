@@ -12,6 +12,13 @@ __device__ __forceinline__ T from_partner(T value, int distance) {
   return __shfl_xor_sync(whole_warp, value, distance);
 }
 
+/// Adds up two values with the lane `distance` away, in one shuffle: the lower lane gets the sum of `low`,
+/// and the higher that of `high`.
+__device__ __forceinline__ float sum_and_share_out(float low, float high, int distance) {
+  const bool higher = (lane() & distance) != 0;
+  return (higher ? high : low) + from_partner(higher ? low : high, distance);
+}
+
 /// Combines the values of each `lanes` neighbouring lanes (a power of two), and gives them all the result.
 /// The whole warp calls it.
 template <class T, class Combine>

@@ -28,12 +28,14 @@ void check_allocation(cudaError_t status, std::size_t bytes) {
 /// A launch's configuration, which points into itself.
 struct Configuration {
   Configuration(const void* kernel, const Launch& shape, cudaStream_t stream, int most_shared_bytes) {
-    // Always the most, so that threads that launch one kernel with different sizes do not race.
-    cudaFuncAttributes function{};
-    check(cudaFuncGetAttributes(&function, kernel));
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               most_shared_bytes - static_cast<int>(function.sharedSizeBytes)));
-    config.gridDim = static_cast<unsigned>(shape.blocks);
+    if (shape.shared_bytes > 0) {
+      // Always the most, so that threads that launch one kernel with different sizes do not race.
+      cudaFuncAttributes function{};
+      check(cudaFuncGetAttributes(&function, kernel));
+      check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                 most_shared_bytes - static_cast<int>(function.sharedSizeBytes)));
+    }
+    config.gridDim = {static_cast<unsigned>(shape.blocks), static_cast<unsigned>(shape.block_rows)};
     config.blockDim = static_cast<unsigned>(shape.threads);
     config.dynamicSmemBytes = static_cast<std::size_t>(shape.shared_bytes);
     config.stream = stream;

@@ -24,7 +24,8 @@ struct Limits {
 cudaError_t compiled_for(int& capability);
 
 struct Launch {
-  int blocks = 1, threads = 0;
+  int blocks = 1, block_rows = 1;
+  int threads = 0;
   int shared_bytes = 0;
   int cluster = 1;
   /// The blocks wait for each other, so they must all run at once.

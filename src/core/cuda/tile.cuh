@@ -25,14 +25,15 @@ struct Operand {
 __device__ __forceinline__ int interleaved(int row) { return row % 4 * 2 + row / 4; }
 
 /// Walks down an operand, a strip at a time. Against bank conflicts, a member takes `Adjacent` depths if both
-/// operands lie along their edges, and the left operand's lines are `Interleaved` if it does not.
-template <Along Order, bool Adjacent, bool Interleaved>
+/// operands lie along their edges, and the `Left` operand's lines are interleaved if it does not.
+template <Along Order, bool Adjacent, bool Left>
 class StripReader {
  public:
   __device__ explicit StripReader(Operand<Order> operand) : place_(operand.data), pitch_(operand.pitch) {
     if constexpr (Order == Along::depth) {
-      place_ +=
-          ((Interleaved ? interleaved(lane() % 8) : lane() % 8) + (lane() & 8)) * pitch_ + lane() / 16 * 4;
+      // The blocks come in the order in which tensor cores want that side's registers.
+      const int line = Left ? interleaved(lane() % 8) + (lane() & 8) : lane() % 8 + lane() / 16 * 8;
+      place_ += line * pitch_ + (Left ? lane() / 16 : lane() / 8 % 2) * 4;
     } else {
       place_ += (Adjacent ? 2 : 1) * member() * pitch_ + quad();
     }
@@ -40,7 +41,10 @@ class StripReader {
 
   /// The `index`th sixteen lines.
   [[nodiscard]] __device__ __forceinline__ float4 read(int index) const {
-    if constexpr (Order == Along::depth) return (place_ + 16 * index * pitch_).load_blocks();
+    if constexpr (Order == Along::depth) {
+      const float4 blocks = (place_ + 16 * index * pitch_).load_blocks();
+      return Left ? blocks : float4{blocks.x, blocks.z, blocks.y, blocks.w};
+    }
     const Shared first = place_ + 16 * index, second = first + (Adjacent ? 1 : 4) * pitch_;
     return {first.load(), (first + 8).load(), second.load(), (second + 8).load()};
   }
@@ -64,7 +68,7 @@ class Tile {
   static constexpr int longest_run = 128;
 
  public:
-  Fragment fragments[down][across];
+  static constexpr int rows = Rows, cols = Cols;
 
   /// Adds the product of `a`, whose edge gives the rows, and `b`. `depth` is a positive multiple of 8.
   template <int Unroll>
@@ -86,7 +90,7 @@ class Tile {
         const auto in = [&](auto& tile) -> float& {
           return tile[i / 8 / across][i / 8 % across].at[i / 4 % 2][i % 4];
         };
-        in(fragments) += separate_corrections ? in(sums) + in(corrections) : in(sums);
+        in(fragments_) += separate_corrections ? in(sums) + in(corrections) : in(sums);
       }
     } while (depth > 0);
   }
@@ -103,11 +107,24 @@ class Tile {
     for (int n = 0; n < 2 * across; ++n) {
 #pragma unroll
       for (int i = 0; i < 2 * down; ++i) {
-        float* sums = &fragments[i / 2][n / 2].at[n % 2][i % 2 * 2];
+        float* sums = &fragments_[i / 2][n / 2].at[n % 2][i % 2 * 2];
         float2 pair{sums[0], sums[1]};
         visit(8 * i, 8 * n, pair);
         sums[0] = pair.x;
         sums[1] = pair.y;
+      }
+    }
+  }
+
+  /// The same for each pair (x, y) together with the pair eight rows below it (z, w), which it cannot change.
+  template <class Visit>
+  __device__ __forceinline__ void for_each_quartet(Visit visit) const {
+#pragma unroll
+    for (int n = 0; n < 2 * across; ++n) {
+#pragma unroll
+      for (int m = 0; m < down; ++m) {
+        const float* sums = fragments_[m][n / 2].at[n % 2];
+        visit(16 * m, 8 * n, float4{sums[0], sums[1], sums[2], sums[3]});
       }
     }
   }
@@ -127,21 +144,22 @@ class Tile {
   template <class Left, class Right>
   __device__ __forceinline__ void step(Fragment (&sums)[down][across], Fragment (&corrections)[down][across],
                                        Left& left, Right& right) {
-    Strip rows[down];
+    Strip strips[down];
 #pragma unroll
-    for (int m = 0; m < down; ++m) rows[m] = Strip(left.read(m));
+    for (int m = 0; m < down; ++m) strips[m] = Strip(left.read(m));
 #pragma unroll
     for (int n = 0; n < across; ++n) {
       const float4 values = right.read(n);
       column_sums_[2 * n] += values.x + values.z;
       column_sums_[2 * n + 1] += values.y + values.w;
 #pragma unroll
-      for (int m = 0; m < down; ++m) multiply_add(sums[m][n], corrections[m][n], rows[m], Strip(values));
+      for (int m = 0; m < down; ++m) multiply_add(sums[m][n], corrections[m][n], strips[m], Strip(values));
     }
     left.advance();
     right.advance();
   }
 
+  Fragment fragments_[down][across];
   float column_sums_[2 * across] = {};
 };
 

@@ -58,10 +58,17 @@ class DeepPass : Block {
 #pragma unroll 1
     for (int index = first_task_ + warp_; index < end; index += Workers::warps) {
       const auto task = (memory + shape_.tasks + index * task_floats).load_record<Task>();
-      gpu::Tile<DeepShape::tile, DeepShape::tile, OrderA, OrderB> tile;
-      tile.template add_product<2>({memory + task.a + task.staged * stage_, task.a_pitch},
-                                   {memory + task.b, task.b_pitch}, task.depth);
-      finish(task, tile);
+      const gpu::Operand<OrderA> a{memory + task.a + task.staged * stage_, task.a_pitch};
+      const gpu::Operand<OrderB> b{memory + task.b, task.b_pitch};
+      const auto multiply = [&](auto tile) {
+        tile.template add_product<tile.rows == Task::large ? 1 : 2>(a, b, task.depth);
+        finish(task, tile);
+      };
+      if (task.rows == Task::large) {
+        multiply(gpu::Tile<Task::large, Task::large, OrderA, OrderB>{});
+      } else {
+        multiply(gpu::Tile<Task::small, Task::small, OrderA, OrderB>{});
+      }
     }
     first_task_ = end;
   }
@@ -71,22 +78,35 @@ class DeepPass : Block {
     return tile.first_row() * task.result_pitch + tile.first_col();
   }
 
+  /// Whether the eight rows or columns from `offset` are among a task's `extent`.
+  template <class Tile>
+  __device__ static bool inside(int offset, int extent) {
+    return Tile::rows == Task::large || offset == 0 || offset < extent;
+  }
+
   /// Leaves a layer's values, and a hidden layer's slopes.
   template <class Tile>
   __device__ __forceinline__ void forward(const Task& task, Tile& tile) const {
-    const Shared biases = memory + task.biases + tile.first_col();
-    const float2 bias[] = {biases.load2(), (biases + 8).load2()};
+    float2 biases[Tile::cols / 8];
+#pragma unroll
+    for (int n = 0; n < Tile::cols / 8; ++n)
+      biases[n] = (memory + task.biases + tile.first_col() + 8 * n).load2();
+    tile.for_each_pair(
+        [&](int /*row*/, int col, float2& z) { z = {z.x + biases[col / 8].x, z.y + biases[col / 8].y}; });
     const Shared mine = memory + first_place(task, tile);
-    const bool hidden = task.slopes >= 0;
-    with_activation(hidden ? run.activation : Activation::identity, [&](auto kind) {
-      tile.for_each_pair([&](int row, int col, float2 z) {
-        const int real = task.real_cols - col - tile.first_col();
-        const Activated<float> left = activate_unit(kind, z.x + bias[col / 8].x, real > 0);
-        const Activated<float> right = activate_unit(kind, z.y + bias[col / 8].y, real > 1);
-        const Shared place = mine + row * task.result_pitch + col;
-        if (col > 0 && col >= task.cols) return;
-        (place + task.result).store(float2{left.value, right.value});
-        if (hidden) (place + task.slopes).store(float2{left.slope, right.slope});
+    const auto store = [&](int buffer, int row, int col, float4 values) {
+      if (!inside<Tile>(col, task.cols)) return;
+      const Shared place = mine + buffer + row * task.result_pitch + col;
+      place.store(float2{values.x, values.y});
+      (place + 8 * task.result_pitch).store(float2{values.z, values.w});
+    };
+    if (task.slopes < 0)
+      return tile.for_each_quartet([&](int row, int col, float4 z) { store(task.result, row, col, z); });
+    with_activator(run.activation, [&](auto activate) {
+      tile.for_each_quartet([&](int row, int col, float4 z) {
+        const Activated<float4> units = activate(z);
+        store(task.result, row, col, units.value);
+        store(task.slopes, row, col, units.slope);
       });
     });
   }
@@ -107,12 +127,12 @@ class DeepPass : Block {
   __device__ __forceinline__ void backward(const Task& task, Tile& tile) const {
     const Shared mine = memory + task.result + first_place(task, tile);
     tile.for_each_pair([&](int row, int col, float2& delta) {
-      if (col > 0 && col >= task.cols) return;
+      if (!inside<Tile>(col, task.cols)) return;
       const float2 slope = (mine + row * task.result_pitch + col).load2();
       delta = {delta.x * slope.x, delta.y * slope.y};
     });
     tile.for_each_pair([&](int row, int col, float2 delta) {
-      if (col == 0 || col < task.cols) (mine + row * task.result_pitch + col).store(delta);
+      if (inside<Tile>(col, task.cols)) (mine + row * task.result_pitch + col).store(delta);
     });
   }
 
@@ -121,7 +141,7 @@ class DeepPass : Block {
   __device__ __forceinline__ static void for_each_gradient(const Task& task, Tile& tile, Put put) {
     const int first = task.result + first_place(task, tile);
     tile.for_each_pair([&](int row, int col, float2 sums) {
-      if ((row == 0 || row < task.rows) && (col == 0 || col < task.cols))
+      if (inside<Tile>(row, task.rows) && inside<Tile>(col, task.cols))
         put(first + row * task.result_pitch + col, sums);
     });
     if (task.biases < 0) return;
@@ -132,7 +152,11 @@ class DeepPass : Block {
 
   template <class Tile>
   __device__ __forceinline__ void add_to_plane(const Task& task, Tile& tile, bool first_chunk) const {
-    for_each_gradient(task, tile, [&](int place, auto sums) { (memory + place).add(sums, first_chunk); });
+    if (first_chunk) {
+      for_each_gradient(task, tile, [&](int place, auto sums) { (memory + place).store(sums); });
+    } else {
+      for_each_gradient(task, tile, [&](int place, auto sums) { (memory + place).add(sums, false); });
+    }
   }
 
   template <class Tile>

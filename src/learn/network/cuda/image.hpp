@@ -4,11 +4,12 @@
 #include <span>
 #include <vector>
 
+#include "core/cuda/runtime.hpp"
 #include "indwell/network.hpp"
 
 namespace indwell::network::resident {
 
-/// Widths are padded to this, with zeros that training leaves at zero.
+/// Widths are padded to this, with units that stay at zero and so get no gradient.
 inline constexpr int width_multiple = 8;
 
 struct LayerImage {
@@ -26,9 +27,13 @@ struct Image {
   /// `slice_width` hidden units go into each slice, if it is positive.
   explicit Image(const Architecture& architecture, int slice_width = 0);
 
-  /// `image` holds `total()` floats, and starts as zeros.
-  void pack(std::span<const float> parameters, float* image) const;
-  [[nodiscard]] std::vector<float> unpack(const float* image) const;
+  /// Uploads values that are laid out as `Network::parameters` into an image of zeros on the card.
+  void upload(gpu::Scope& scope, std::span<const float> values, float* image) const;
+  /// Uploads the parameters themselves, whose padding needs care.
+  void upload_parameters(gpu::Scope& scope, const Network& network, float* image) const;
+  /// The reverse, for each of `images`.
+  [[nodiscard]] std::vector<std::vector<float>> download(gpu::Scope& scope,
+                                                         std::span<const float* const> images) const;
   [[nodiscard]] std::size_t total() const { return static_cast<std::size_t>(slices) * size; }
 
   std::vector<int> widths;

@@ -31,21 +31,28 @@ __device__ __forceinline__ void for_each_item(int items, unsigned block, Visit v
     visit(item);
 }
 
-/// Chooses the tile side that ends a phase sooner. Large tiles load less for their work and have fewer starts
-/// and ends, but there may be too few to go round.
-class SideChoice {
- public:
-  __device__ void add(int rows, int cols) { small_tiles_ += ceil_div(rows, 32) * ceil_div(cols, 32); }
-
-  /// Calls `body(Constant<side>{})`.
-  template <class Body>
-  __device__ __forceinline__ void apply(int multiprocessors, Body body) const {
-    small_tiles_ > 2 * multiprocessors ? body(Constant<64>{}) : body(Constant<32>{});
+/// Deals out the tiles of one phase's `count` matrices, whose rows and columns `shape(index)` gives, and
+/// calls `visit(Constant<side>{}, index, row0, col0)` for this block's. Large tiles load less for their work,
+/// so they are used if there are enough to go round; small ones take the edges.
+template <class Shape, class Visit>
+__device__ __forceinline__ void deal_tiles(int count, Shape shape, Visit visit) {
+  int large_tiles = 0;
+  for (int index = 0; index < count; ++index) large_tiles += (shape(index).x / 64) * (shape(index).y / 64);
+  const int mask = 8 * large_tiles >= 3 * static_cast<int>(gridDim.x) ? ~63 : 0;
+  int task = static_cast<int>(blockIdx.x);
+#pragma unroll 1
+  for (int index = 0; mask != 0 && index < count; ++index) {
+    for_each_tile<64>(task, {0, shape(index).x & mask, 0, shape(index).y & mask},
+                      [&](int row0, int col0) { visit(Constant<64>{}, index, row0, col0); });
   }
-
- private:
-  int small_tiles_ = 0;
-};
+#pragma unroll 1
+  for (int edge = 0; edge < 2 * count; ++edge) {
+    const auto [rows, cols] = shape(edge / 2);
+    const Region region =
+        edge % 2 == 0 ? Region{rows & mask, rows, 0, cols} : Region{0, rows & mask, cols & mask, cols};
+    for_each_tile<32>(task, region, [&](int row0, int col0) { visit(Constant<32>{}, edge / 2, row0, col0); });
+  }
+}
 
 struct Phases {
   const Run& run;
@@ -107,6 +114,9 @@ struct Phases {
     const GlobalOperand<Along::depth> deltas{layer.deltas, layer.outputs, chunk.rows};
     const GlobalOperand<Along::depth> weights{run.parameters + layer.weights, layer.pitch, layer.inputs};
     for_each_row_tile(layer.inputs, [&](auto side, int row0, int col0) {
+      product.for_each_finished<decltype(side)::value>(deltas, weights, row0, col0, [&](int row, int col) {
+        gpu::prefetch(below + row * layer.inputs + col);
+      });
       product.run<decltype(side)::value>(
           deltas, weights, layer.outputs, row0, col0, [&](int row, int col, float4 sums) {
             float4& slot = as_float4(below + row * layer.inputs + col);
@@ -118,24 +128,24 @@ struct Phases {
 
   /// Sums the gradients of all layers. At a batch's end, moves the parameters, and returns their penalty.
   [[nodiscard]] __device__ __forceinline__ float step(float rate) const {
-    SideChoice choice;
-    for (int index = 0; index < plan.layer_count; ++index)
-      choice.add(layers[index].inputs, layers[index].outputs);
     float penalty = 0;
-    choice.apply(plan.multiprocessors, [&](auto side) {
+    const auto shape = [&](int index) { return int2{layers[index].inputs, layers[index].outputs}; };
+    deal_tiles(plan.layer_count, shape, [&](auto side, int index, int row0, int col0) {
+      const GlobalLayer layer = layers[index];
+      const GlobalOperand<Along::edge> inputs{inputs_of(index), layer.inputs, layer.inputs};
+      const GlobalOperand<Along::edge> deltas{layer.deltas, layer.outputs, layer.outputs};
+      const auto place = [&](int row, int col) {
+        return (row == BlockProduct::column_sums_row ? layer.biases : layer.weights + row * layer.pitch) +
+               col;
+      };
       constexpr int size = decltype(side)::value;
-      int task = static_cast<int>(blockIdx.x);
-      for (int index = 0; index < plan.layer_count; ++index) {
-        const GlobalLayer layer = layers[index];
-        const GlobalOperand<Along::edge> inputs{inputs_of(index), layer.inputs, layer.inputs};
-        const GlobalOperand<Along::edge> deltas{layer.deltas, layer.outputs, layer.outputs};
-        for_each_tile(task, layer.inputs, layer.outputs, size, [&](int row0, int col0) {
-          product.run<size, true>(inputs, deltas, chunk.rows, row0, col0, [&](int row, int col, float4 sums) {
-            const bool biases = row == BlockProduct::column_sums_row;
-            penalty += apply((biases ? layer.biases : layer.weights + row * layer.pitch) + col, sums, rate);
-          });
-        });
+      if (chunk.marks.ends_batch) {
+        product.for_each_finished<size>(inputs, deltas, row0, col0,
+                                        [&](int row, int col) { prefetch(place(row, col)); });
       }
+      product.run<size, true>(inputs, deltas, chunk.rows, row0, col0, [&](int row, int col, float4 sums) {
+        penalty += apply(place(row, col), sums, rate);
+      });
     });
     return penalty;
   }
@@ -147,14 +157,17 @@ struct Phases {
 
   template <class Visit>
   __device__ __forceinline__ void for_each_row_tile(int cols, Visit visit) const {
-    const int rows = chunk.rows;
-    SideChoice choice;
-    choice.add(rows, cols);
-    choice.apply(plan.multiprocessors, [&](auto side) {
-      int task = static_cast<int>(blockIdx.x);
-      for_each_tile(task, rows, cols, decltype(side)::value,
-                    [&](int row0, int col0) { visit(side, row0, col0); });
-    });
+    deal_tiles(
+        1, [&](int /*index*/) { return int2{chunk.rows, cols}; },
+        [&](auto side, int /*index*/, int row0, int col0) { visit(side, row0, col0); });
+  }
+
+  /// Brings what `apply` reads into the L1 cache while the product runs.
+  __device__ __forceinline__ void prefetch(int index) const {
+    const int moments = moment_count(run.course.stepper.rule());
+    gpu::prefetch(run.parameters + index);
+    if (moments > 0) gpu::prefetch(run.first_moments + index);
+    if (moments > 1) gpu::prefetch(run.second_moments + index);
   }
 
   [[nodiscard]] __device__ __forceinline__ float apply(int index, float4 sums, float rate) const {
@@ -179,7 +192,7 @@ struct Phases {
   }
 };
 
-__global__ void __launch_bounds__(Workers::threads, 2)
+__global__ void __launch_bounds__(Workers::threads, 1)
     train_layered(const __grid_constant__ Run run, const __grid_constant__ LayeredPlan plan) {
   auto& control = gpu::static_shared<Control>();
   const BlockProduct product{gpu::Shared::pinned(gpu::dynamic_shared()), plan.ring_stages};

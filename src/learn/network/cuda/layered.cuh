@@ -7,12 +7,20 @@
 
 namespace indwell::network::resident {
 
-/// Calls `visit(row0, col0)` for this block's tiles of a matrix, starting from `task`, and leaves `task`
-/// ready for the phase's next matrix.
-template <class Visit>
-__device__ __forceinline__ void for_each_tile(int& task, int rows, int cols, int side, Visit visit) {
-  const int across = ceil_div(cols, side), count = ceil_div(rows, side) * across;
-  for (; task < count; task += static_cast<int>(gridDim.x)) visit(task / across * side, task % across * side);
+struct Region {
+  int first_row, end_row, first_col, end_col;
+};
+
+/// Calls `visit(row0, col0)` for this block's tiles of a region, starting from `task`, and leaves `task`
+/// ready for the phase's next region.
+template <int Side, class Visit>
+__device__ __forceinline__ void for_each_tile(int& task, Region region, Visit visit) {
+  const int across = ceil_div(region.end_col - region.first_col, Side);
+  const int count = ceil_div(region.end_row - region.first_row, Side) * across;
+#pragma unroll 1
+  for (; task < count; task += static_cast<int>(gridDim.x)) {
+    visit(region.first_row + task / across * Side, region.first_col + task % across * Side);
+  }
   task -= count;
 }
 
@@ -29,14 +37,15 @@ __device__ __forceinline__ void forward_tile(const gpu::BlockProduct& product, c
   const bool hidden = layer.deltas != layer.values;
   product.run<Side>(a, b, layer.inputs, row0, col0, [&](int row, int col, float4 z) {
     z += biases;
-    with_activation(hidden ? activation : Activation::identity, [&](auto kind) {
-      const Activated<float> units[] = {
-          activate_unit(kind, z.x, col < layer.units), activate_unit(kind, z.y, col + 1 < layer.units),
-          activate_unit(kind, z.z, col + 2 < layer.units), activate_unit(kind, z.w, col + 3 < layer.units)};
-      const int at = row * layer.outputs + col;
-      gpu::as_float4(layer.values + at) = {units[0].value, units[1].value, units[2].value, units[3].value};
-      if (!hidden || layer.deltas == nullptr) return;
-      gpu::as_float4(layer.deltas + at) = {units[0].slope, units[1].slope, units[2].slope, units[3].slope};
+    const int at = row * layer.outputs + col;
+    if (!hidden) {
+      gpu::as_float4(layer.values + at) = z;
+      return;
+    }
+    with_activator(activation, [&](auto activate) {
+      const Activated<float4> units = activate(z);
+      gpu::as_float4(layer.values + at) = units.value;
+      if (layer.deltas != nullptr) gpu::as_float4(layer.deltas + at) = units.slope;
     });
   });
 }

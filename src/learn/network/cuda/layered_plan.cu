@@ -37,17 +37,13 @@ LayeredPlan layered_plan(gpu::Scope& scope, const Image& image, std::int64_t row
   const bool training = run != nullptr;
   const gpu::Limits limits = scope.limits();
   LayeredPlan plan;
-  plan.multiprocessors = limits.multiprocessors;
   constexpr int static_bytes = 2048;
   plan.ring_stages = std::min((limits.shared_bytes - static_bytes) / (4 * BlockProduct::stage_floats),
                               BlockProduct::most_stages);
-  // Two blocks on a multiprocessor, if they fit, hide each other's waits.
-  plan.launch = {.blocks = 2 * limits.multiprocessors,
+  plan.launch = {.blocks = limits.multiprocessors,
                  .threads = BlockProduct::threads,
                  .shared_bytes = BlockProduct::shared_bytes(plan.ring_stages),
                  .cooperative = training};
-  if (training)
-    plan.launch.blocks = std::min(plan.launch.blocks, scope.capacity(layered_kernel(), plan.launch));
 
   plan.rows = chunk_rows(image, rows);
   const auto buffer = [&](int cols) {

@@ -22,7 +22,7 @@ struct Stage {
 
 struct LayeredPlan {
   gpu::Launch launch;
-  int ring_stages = 0, multiprocessors = 0;
+  int ring_stages = 0;
   int rows = 0;  ///< of a chunk
   int layer_count = 0;
   const GlobalLayer* layers = nullptr;

@@ -94,9 +94,13 @@ class Updater : Block {
   /// Starts to fetch what the other teams have updated.
   __device__ __forceinline__ void start_reload() const {
     const float* parameters = in_slice(run.parameters);
-#pragma unroll 2
-    for (int i = 4 * thread(); i < run.trained_count; i += 4 * Workers::threads)
-      (memory + i).copy4_async(parameters + i);
+    // Each replica starts at its own share, or they would all queue at the same part of the L2 cache.
+    const int count = round_up(run.trained_count, 32), first = min(start_, count) & ~31;
+#pragma unroll 4
+    for (int i = 4 * thread(); i < count; i += 4 * Workers::threads) {
+      const int index = first + i < count ? first + i : first + i - count;
+      (memory + index).copy4_async(parameters + index);
+    }
     gpu::commit_copies();
   }
 
@@ -105,7 +109,7 @@ class Updater : Block {
 
   __device__ __forceinline__ static float4 sum_planes(gpu::Shared first, int count, int stride) {
     float4 sums = first.load4();
-    constexpr int in_flight = 4;
+    constexpr int in_flight = 7;
 #pragma unroll 1
     for (int plane = 1; plane < count; plane += in_flight) {
       float4 terms[in_flight] = {};

@@ -57,25 +57,27 @@ struct Loader {
   template <int Floats>
   __device__ __forceinline__ void gather(const float* matrix, int cols, int rows, gpu::Shared to,
                                          int pitch) const {
+    const auto row_bytes = static_cast<unsigned>(4 * cols);
     const int lane_bits = min(32 - __clz(cols / Floats - 1), 7);
     const int first_row = thread() >> lane_bits, row_step = Loaders::threads >> lane_bits;
 #pragma unroll 1
     for (int col = (thread() - (first_row << lane_bits)) * Floats; col < cols; col += Floats << lane_bits) {
-      const float* column = matrix + col;
+      const auto* column = reinterpret_cast<const char*>(matrix + col);
+      gpu::Shared source = memory + plan.sources + first_row;
+      gpu::Shared place = to + first_row * pitch + col;
       constexpr int in_flight = 4;
 #pragma unroll 1
-      for (int first = first_row; first < rows; first += in_flight * row_step) {
-        int sources[in_flight];
+      for (int left = rows - first_row; left > 0; left -= in_flight * row_step) {
+        unsigned sources[in_flight];
 #pragma unroll
-        for (int i = 0; i < in_flight; ++i) {
-          sources[i] = __float_as_int((memory + plan.sources + min(first + i * row_step, rows - 1)).load());
+        for (unsigned& row : sources) {
+          row = __float_as_uint(source.load());
+          source += row_step;
         }
 #pragma unroll
-        for (int i = 0; i < in_flight; ++i) {
-          const int row = first + i * row_step;
-          const float* from = column + std::int64_t{sources[i]} * cols;
-          const gpu::Shared place = to + col + row * pitch;
-          if (row < rows) Floats == 4 ? place.copy4_async(from) : place.copy_async(from);
+        for (int i = 0; i < in_flight; ++i, place += row_step * pitch) {
+          const auto* from = reinterpret_cast<const float*>(column + std::uint64_t{sources[i]} * row_bytes);
+          if (i * row_step < left) Floats == 4 ? place.copy4_async(from) : place.copy_async(from);
         }
       }
     }

@@ -15,43 +15,50 @@ namespace indwell::network::resident {
 
 /// For the shallow pass, where a warp takes `warp_units` hidden units of `warp_rows` rows.
 struct ShallowShape {
-  static constexpr int warp_units = 16, warp_rows = 32;
+  static constexpr int warp_rows = 32;
 
+  int warp_units = 0;   ///< 16 or 32
   int unit_groups = 0;  ///< in one slice; 0 if the plan is for the deep pass
   LayerImage hidden, output;
   /// Partial outputs, by turn (two), row group, unit group (of all slices) and row.
   int inbox = 0;
 };
 
-/// A 16 x 16 tile of one of the deep pass's products. The host lists them, so that a warp spends no time
-/// finding its operands.
+/// A tile of one of the deep pass's products. The host lists them, so that a warp spends no time finding its
+/// operands.
 struct alignas(16) Task {
+  static constexpr int small = 16, large = 32;
+
   int a = 0, a_pitch = 0, b = 0, b_pitch = 0;
   int result = 0, result_pitch = 0, depth = 0;
   int staged = 0;  ///< 1 if `a` is in the features, and so moves with the stage
   int biases = 0;  ///< or their gradients; -1 if the tile has nothing to do with them
   int slopes = 0;  ///< -1 for the last layer
-  int rows = 0;    ///< how many of the tile's are in the matrix, up to 16
-  short cols = 0, real_cols = 0;
+  /// A large tile is whole. A small one may have only 8 of its rows or columns in the matrix.
+  int rows = 0, cols = 0;
 };
 
 struct DeepShape {
-  static constexpr int tile = 16, most_layers = 16;
+  static constexpr int most_layers = 16;
 
   int layers = 0;
   /// Where each phase's tasks end: a forward phase a layer, a backward one for all but the first, gradients.
   int phase_ends[2 * most_layers] = {};
   const Task* global_tasks = nullptr;
   int tasks = 0;
+  int activations = 0;  ///< each layer's values and then its deltas; the last has one buffer for both
   int outputs = 0, output_pitch = 0;
   int row_lane_bits = 0;  ///< two to this power lanes score each row
 };
 
 /// Places are offsets in the block's shared memory, in floats. The parameters lie at 0.
 struct OnChipPlan {
-  static constexpr int workers = 512, loaders = 128, most_slices = 16;
+  static constexpr int workers = 256, loaders = 128, most_slices = 16;
   /// Kept free for the kernel's static shared memory.
   static constexpr int reserved_bytes = 1024;
+
+  /// A row of activations is 4 modulo 8 floats long, against bank conflicts.
+  static constexpr int row_pitch(int width) { return width + 4; }
 
   int slices = 1, replicas = 1, teams = 1;
   int rows = 0;  ///< of a chunk, in one replica
@@ -60,7 +67,7 @@ struct OnChipPlan {
 
   /// Two stages, `stage_size` apart, each with a chunk's features, targets and weights.
   int features = 0, feature_pitch = 0, targets = 0, row_weights = 0, stage_size = 0;
-  int sources = 0;  ///< the data's row for each of the chunk's
+  int sources = 0;  ///< the data's row for each of the chunk's, and room for the loaders to read ahead
   bool vector_copies = false;
 
   /// Warps that work on different rows have an image of gradients each, a plane. With no planes, they write
@@ -78,7 +85,7 @@ struct OnChipPlan {
 
   [[nodiscard]] bool is_shallow() const { return shallow.unit_groups > 0; }
   /// For `Image`.
-  [[nodiscard]] int slice_width() const { return shallow.unit_groups * ShallowShape::warp_units; }
+  [[nodiscard]] int slice_width() const { return shallow.unit_groups * shallow.warp_units; }
   [[nodiscard]] gpu::Launch launch() const {
     return {.blocks = slices * teams,
             .threads = workers + loaders,
@@ -91,14 +98,11 @@ struct OnChipPlan {
 /// The ways to fit the job on chip, within `limits`. There may be none.
 std::vector<OnChipPlan> on_chip_plans(const Architecture& architecture, const Run& run, gpu::Limits limits);
 
-/// The tasks of a plan for the deep pass.
-std::vector<Task> deep_tasks(const Image& image, const OnChipPlan& plan);
-
 using OnChipKernel = void (*)(Run, OnChipPlan);
-OnChipKernel shallow_kernel();
+OnChipKernel shallow_kernel(int warp_units);
 OnChipKernel deep_kernel();
 inline OnChipKernel kernel_for(const OnChipPlan& plan) {
-  return plan.is_shallow() ? shallow_kernel() : deep_kernel();
+  return plan.is_shallow() ? shallow_kernel(plan.shallow.warp_units) : deep_kernel();
 }
 
 }  // namespace indwell::network::resident

@@ -20,7 +20,7 @@ __global__ void pad_rows(const float* features, int rows, int inputs, float* pad
 }
 
 // One tile side for all chunks, so that a row's result does not depend on how many rows come with it.
-__global__ void __launch_bounds__(BlockProduct::threads, 2)
+__global__ void __launch_bounds__(BlockProduct::threads, 1)
     forward_layer(const __grid_constant__ LayeredPlan plan, int index, const float* parameters,
                   Activation activation, int rows) {
   constexpr int side = 64;
@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(BlockProduct::threads, 2)
   const GlobalLayer layer = plan.layers[index];
   const float* inputs = index == 0 ? plan.stages[0].features : plan.layers[index - 1].values;
   int task = static_cast<int>(blockIdx.x);
-  for_each_tile(task, rows, layer.outputs, side, [&](int row0, int col0) {
+  for_each_tile<side>(task, {0, rows, 0, layer.outputs}, [&](int row0, int col0) {
     forward_tile<side>(product, layer, parameters, activation, inputs, rows, row0, col0);
   });
 }
@@ -61,9 +61,8 @@ void predict(const Network& network, MatrixView features, Answer answer, Matrix&
   const Architecture& architecture = network.architecture;
   gpu::Scope scope(run.device, run.stream);
   const Image image(architecture);
-  std::vector<float> packed(image.total());
-  image.pack(network.parameters, packed.data());
-  const float* parameters = scope.upload<float>(packed);
+  float* parameters = scope.zeros<float>(image.total());
+  image.upload_parameters(scope, network, parameters);
   const LayeredPlan plan = layered_plan(scope, image, features.rows, nullptr);
 
   // Rows from elsewhere pass through these, a chunk at a time.
@@ -83,7 +82,7 @@ void predict(const Network& network, MatrixView features, Answer answer, Matrix&
     const float* source = features.data + first * features.cols;
     float* destination = answers.data() + first * answers.cols();
     if (incoming != nullptr) scope.copy(source, incoming, static_cast<std::size_t>(rows * features.cols));
-    scope.launch(pad_rows, {.blocks = 4 * plan.launch.blocks, .threads = threads},
+    scope.launch(pad_rows, {.blocks = 8 * plan.launch.blocks, .threads = threads},
                  incoming != nullptr ? incoming : source, rows, architecture.inputs(),
                  plan.stages[0].features);
     for (int layer = 0; layer < plan.layer_count; ++layer) {

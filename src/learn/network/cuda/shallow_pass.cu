@@ -1,8 +1,9 @@
 // The on-chip pass for one hidden layer and one output: the usual regression or binary classifier.
 //
-// A warp takes 16 hidden units of 32 rows, forward and back, and their activations never leave its registers.
-// It meets others once, to add up the rows' partial outputs: through a mailbox if they are in other slices,
-// else at a barrier. Every warp then scores its rows itself, which is quicker than being told the result.
+// A warp takes 16 or 32 hidden units of 32 rows, forward and back, and their activations never leave its
+// registers. It meets others once, to add up the rows' partial outputs: through a mailbox if they are in
+// other slices, else at a barrier. Every warp then scores its rows itself, which is quicker than being told
+// the result.
 #include "core/cuda/tile.cuh"
 #include "learn/network/cuda/on_chip.cuh"
 
@@ -15,11 +16,14 @@ using gpu::member;
 using gpu::quad;
 using gpu::Shared;
 
-constexpr int warp_units = ShallowShape::warp_units, warp_rows = ShallowShape::warp_rows;
+constexpr int warp_rows = ShallowShape::warp_rows;
+constexpr int output_pitch = width_multiple;
 
+template <int WarpUnits>
 class ShallowPass : Block {
-  /// A thread has two units (`quad` and `quad + 8`) of eight rows.
-  using Hidden = float[2][8];
+  /// A thread has every eighth unit from `quad`, of eight rows.
+  static constexpr int units = WarpUnits / 8;
+  using Hidden = float[units][8];
   /// The row of `member`'s `index`th value. Lane `8 * member + index` scores it.
   __device__ static int row_of(int member, int index) { return index / 2 * 8 + 2 * member + index % 2; }
 
@@ -49,8 +53,15 @@ class ShallowPass : Block {
 
     // 1. The hidden layer, and this warp's part of the outputs.
     const Shared features = memory + stage + plan.features + row_group_ * warp_rows * plan.feature_pitch;
-    const Shared weights = memory + shape_.output.weights + unit_ * shape_.output.pitch;
-    const float output_weights[] = {weights.load(), (weights + 8 * shape_.output.pitch).load()};
+    const Shared weights = memory + shape_.output.weights + unit_ * output_pitch;
+    float output_weights[units];
+#pragma unroll
+    for (int unit = 0; unit < units; ++unit)
+      output_weights[unit] = (weights + 8 * unit * output_pitch).load();
+    const int row = row_group_ * warp_rows + row_of(lane() / 8, lane() % 8);
+    const float target = (memory + stage + plan.targets + row).load();
+    const float weight = (memory + stage + plan.row_weights + row).load();
+    float output = (memory + shape_.output.biases).load();
     Hidden values;
     Hidden slopes;
     forward(features, values, slopes);
@@ -67,10 +78,6 @@ class ShallowPass : Block {
     }
 
     // 2. Each lane scores a row.
-    const int row = row_group_ * warp_rows + row_of(lane() / 8, lane() % 8);
-    const float target = (memory + stage + plan.targets + row).load();
-    const float weight = (memory + stage + plan.row_weights + row).load();
-    float output = (memory + shape_.output.biases).load();
     sliced ? mailbox.wait(turn >> 1) : Workers::sync();
     output += sum_inbox(inbox + lane(), all_groups);
     EpochSums counted = sums;
@@ -85,32 +92,40 @@ class ShallowPass : Block {
   __device__ __forceinline__ void forward(Shared features, Hidden& values, Hidden& slopes) const {
     const LayerImage& layer = shape_.hidden;
     const Shared bias = memory + layer.biases + unit_;
-    const float biases[] = {bias.load(), (bias + 8).load()};
-    gpu::Tile<warp_units, warp_rows, Along::edge, Along::depth> tile;
-    tile.add_product<2>({memory + layer.weights + unit_group_ * warp_units, layer.pitch},
-                        {features, plan.feature_pitch}, layer.inputs);
-    with_activation(run.activation, [&](auto kind) {
-      tile.for_each_pair([&](int unit, int row, float2 z) {
-        const bool real = slice * layer.outputs + unit_ + unit < layer.units;
+    float biases[units];
 #pragma unroll
-        for (int j = 0; j < 2; ++j) {
-          const Activated<float> result = activate_unit(kind, (j == 0 ? z.x : z.y) + biases[unit / 8], real);
-          values[unit / 8][row / 4 + j] = result.value;
-          slopes[unit / 8][row / 4 + j] = result.slope;
-        }
+    for (int unit = 0; unit < units; ++unit) biases[unit] = (bias + 8 * unit).load();
+    gpu::Tile<WarpUnits, warp_rows, Along::edge, Along::depth> tile;
+    tile.template add_product<2>({memory + layer.weights + unit_group_ * WarpUnits, layer.pitch},
+                                 {features, plan.feature_pitch}, layer.inputs);
+    with_activator(run.activation, [&](auto activate) {
+      tile.for_each_quartet([&](int down, int across, float4 z) {
+        const int unit = down / 8, i = across / 4;
+        z += {biases[unit], biases[unit], biases[unit + 1], biases[unit + 1]};
+        const auto keep = [&](Hidden& kept, float4 quartet) {
+          kept[unit][i] = quartet.x;
+          kept[unit][i + 1] = quartet.y;
+          kept[unit + 1][i] = quartet.z;
+          kept[unit + 1][i + 1] = quartet.w;
+        };
+        const Activated<float4> result = activate(z);
+        keep(values, result.value);
+        keep(slopes, result.slope);
       });
     });
   }
 
   /// Sums over the warp's units. The first four quads get their members' first four rows, the others the
   /// rest.
-  __device__ __forceinline__ static float4 partial_outputs(const Hidden& values, const float (&weights)[2]) {
-    const auto mine = [&](int i) { return values[0][i] * weights[0] + values[1][i] * weights[1]; };
-    const bool upper = quad() >= 4;
+  __device__ __forceinline__ static float4 partial_outputs(const Hidden& values,
+                                                           const float (&weights)[units]) {
+    float mine[8] = {};
+#pragma unroll
+    for (int i = 0; i < 8 * units; ++i) mine[i % 8] += values[i / 8][i % 8] * weights[i / 8];
     float sums[4];
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      sums[i] = (upper ? mine(i + 4) : mine(i)) + gpu::from_partner(upper ? mine(i) : mine(i + 4), 16);
+      sums[i] = gpu::sum_and_share_out(mine[i], mine[i + 4], 16);
       sums[i] += gpu::from_partner(sums[i], 8);
       sums[i] += gpu::from_partner(sums[i], 4);
     }
@@ -136,79 +151,91 @@ class ShallowPass : Block {
 
   /// Adds this warp's gradients to its row group's plane. `deltas` comes in as the slopes.
   __device__ __forceinline__ void backward(Shared features, float scored_delta,
-                                           const float (&output_weights)[2], const Hidden& values,
+                                           const float (&output_weights)[units], const Hidden& values,
                                            Hidden& deltas, bool first_chunk) const {
     const Shared plane = memory + plan.gradients + row_group_ * run.image_size;
     const LayerImage& layer = shape_.hidden;
 
     // The output's weights and bias, and the hidden biases.
-    float weight_sums[2] = {};
-    float bias_sums[2] = {};
+    float weight_sums[units] = {};
+    float bias_sums[units] = {};
     float output_sum = 0;
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
       const float output_delta = __shfl_sync(gpu::whole_warp, scored_delta, 8 * member() + i);
       output_sum += output_delta;
 #pragma unroll
-      for (int unit = 0; unit < 2; ++unit) {
+      for (int unit = 0; unit < units; ++unit) {
         weight_sums[unit] += values[unit][i] * output_delta;
         deltas[unit][i] *= output_weights[unit] * output_delta;
         bias_sums[unit] += deltas[unit][i];
       }
     }
-    // Each member ends up with one of the quad's four sums.
-    const auto exchange = [](float low, float high, int distance) {
-      const bool upper = (member() & distance) != 0;
-      return (upper ? high : low) + gpu::from_partner(upper ? low : high, distance);
-    };
-    const float sum =
-        exchange(exchange(weight_sums[0], weight_sums[1], 1), exchange(bias_sums[0], bias_sums[1], 1), 2);
-    const int unit = unit_ + member() % 2 * 8;
-    output_sum = gpu::sum_lanes(output_sum, 4);
-    (plane + (member() < 2 ? shape_.output.weights + unit * shape_.output.pitch : layer.biases + unit))
-        .add(sum, first_chunk);
-    if (unit_group_ == 0 && lane() == 0) (plane + shape_.output.biases).add(output_sum, first_chunk);
-
-    // The hidden weights, sixteen inputs at a time.
-    gpu::Strip strips[4];
 #pragma unroll
-    for (int k = 0; k < 4; ++k) {
-      strips[k] =
-          gpu::Strip({deltas[0][2 * k], deltas[1][2 * k], deltas[0][2 * k + 1], deltas[1][2 * k + 1]});
+    for (int pair = 0; pair < units; pair += 2) {
+      const float sum =
+          gpu::sum_and_share_out(gpu::sum_and_share_out(weight_sums[pair], weight_sums[pair + 1], 1),
+                                 gpu::sum_and_share_out(bias_sums[pair], bias_sums[pair + 1], 1), 2);
+      const int unit = unit_ + 8 * (pair + member() % 2);
+      (plane + (member() < 2 ? shape_.output.weights + unit * output_pitch : layer.biases + unit))
+          .add(sum, first_chunk);
     }
+    output_sum = gpu::sum_lanes(output_sum, 4);
+    if (unit_group_ == 0 && lane() == 0) (plane + shape_.output.biases).add(output_sum, first_chunk);
+    add_weight_gradients(features, deltas, plane, first_chunk);
+  }
+
+  /// Sixteen inputs at a time. The deltas lie in the registers just as a product's left side must.
+  __device__ __forceinline__ void add_weight_gradients(Shared features, const Hidden& deltas, Shared plane,
+                                                       bool first_chunk) const {
+    constexpr int down = units / 2;
+    gpu::Strip strips[down][4];
+#pragma unroll
+    for (int i = 0; i < 4 * down; ++i) {
+      const int unit = i / 4 * 2, row = i % 4 * 2;
+      strips[i / 4][i % 4] = gpu::Strip(
+          {deltas[unit][row], deltas[unit + 1][row], deltas[unit][row + 1], deltas[unit + 1][row + 1]});
+    }
+    const LayerImage& layer = shape_.hidden;
     Shared place = plane + layer.weights + 2 * member() * layer.pitch + unit_;
 #pragma unroll 1
     for (int input = 0; input < layer.inputs; input += 16, place += 16 * layer.pitch) {
-      gpu::StripReader<Along::edge, true, false> inputs({features + input, plan.feature_pitch});
-      gpu::Fragment sums;
-      gpu::Fragment corrections;
-#pragma unroll
-      for (const gpu::Strip& strip : strips) {
-        gpu::multiply_add(sums, corrections, strip, gpu::Strip(inputs.read(0)));
-        inputs.advance();
-      }
+      gpu::Fragment sums[down];
+      gpu::Fragment corrections[down];
       const auto for_each_sum = [&](auto visit) {
 #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          if (i >= 4 && input + 8 >= layer.inputs) break;
-          visit(place + (i / 4 * 8 + i % 2) * layer.pitch + i % 4 / 2 * 8, sums.at[i / 4][i % 4],
-                corrections.at[i / 4][i % 4]);
+        for (int n = 0; n < 2; ++n) {
+          if (input + 8 * n >= layer.inputs) break;
+#pragma unroll
+          for (int i = 0; i < 4 * down; ++i) {
+            visit(place + (8 * n + i % 2) * layer.pitch + i / 2 * 8, sums[i / 4].at[n][i % 4],
+                  corrections[i / 4].at[n][i % 4]);
+          }
         }
       };
+      gpu::StripReader<Along::edge, true, false> inputs({features + input, plan.feature_pitch});
+#pragma unroll
+      for (int k = 0; k < 4; ++k, inputs.advance()) {
+        const gpu::Strip strip(inputs.read(0));
+#pragma unroll
+        for (int m = 0; m < down; ++m) gpu::multiply_add(sums[m], corrections[m], strips[m][k], strip);
+      }
       if (!first_chunk)
         for_each_sum([](Shared at, float& /*sum*/, float& correction) { correction += at.load(); });
-      for_each_sum([](Shared at, float main, float correction) { at.store(main + correction); });
+      for_each_sum([](Shared at, float sum, float correction) { at.store(sum + correction); });
     }
   }
 
   Control& control_;
   const ShallowShape& shape_ = plan.shallow;
   int row_group_ = warp() / shape_.unit_groups, unit_group_ = warp() % shape_.unit_groups;
-  int unit_ = unit_group_ * warp_units + quad();  ///< this thread's first, in the slice
+  int unit_ = unit_group_ * WarpUnits + quad();  ///< this thread's first, in the slice
 };
 
 }  // namespace
 
-OnChipKernel shallow_kernel() { return train_on_chip<ShallowPass>; }
+OnChipKernel shallow_kernel(int warp_units) {
+  return warp_units == 16 ? train_on_chip<ShallowPass<16>> : train_on_chip<ShallowPass<32>>;
+}
 
 }  // namespace indwell::network::resident

@@ -81,12 +81,26 @@ struct Quartet {
   }
 };
 
-/// A hidden unit's value and slope. Padding gives zero, whatever the activation makes of it.
-template <class Kind>
-__device__ __forceinline__ Activated<float> activate_unit(Kind /*kind*/, float z, bool real) {
-  Activated<float> result = activate<Kind::value>(z);
-  if (Kind::value == Activation::sigmoid && !real) result.value = 0;
+template <Activation Kind>
+__device__ __forceinline__ Activated<float4> activate_each(float4 z) {
+  const Activated<float> each[] = {activate<Kind>(z.x), activate<Kind>(z.y), activate<Kind>(z.z),
+                                   activate<Kind>(z.w)};
+  return {{each[0].value, each[1].value, each[2].value, each[3].value},
+          {each[0].slope, each[1].slope, each[2].slope, each[3].slope}};
+}
+
+/// Out of line: a copy of these for every value in a tile would crowd the instruction cache.
+__device__ __noinline__ inline Activated<float4> activate_any(Activation kind, float4 z) {
+  Activated<float4> result;
+  with_activation(kind, [&](auto constant) { result = activate_each<decltype(constant)::value>(z); });
   return result;
+}
+
+/// Calls `body(activate)`, where `activate` turns four sums into values and slopes.
+template <class Body>
+__device__ __forceinline__ void with_activator(Activation kind, Body body) {
+  if (kind == Activation::relu) return body([](float4 z) { return activate_each<Activation::relu>(z); });
+  body([kind](float4 z) { return activate_any(kind, z); });
 }
 
 /// Each block's own record of the run, in shared memory. Every block reaches the same decisions from the same

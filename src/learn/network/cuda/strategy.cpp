@@ -28,9 +28,13 @@ Strategy choose_strategy(const gpu::Scope& scope, const Architecture& architectu
     double slices = 0;
     double replicas = 0;
     char comma = 0;
-    if (!(std::istringstream(setting) >> slices >> comma >> replicas)) plans.clear();
+    std::istringstream words(setting);
+    if (!(words >> slices >> comma >> replicas)) plans.clear();
+    int warp_units = 0;
+    words >> comma >> warp_units;
     std::ranges::stable_sort(plans, {}, [&](const OnChipPlan& plan) {
-      return std::abs(std::log(plan.slices / slices)) + std::abs(std::log(plan.replicas / replicas));
+      return std::abs(std::log(plan.slices / slices)) + std::abs(std::log(plan.replicas / replicas)) +
+             (plan.shallow.warp_units == warp_units ? 0 : 1);
     });
   }
   for (const OnChipPlan& plan : plans) {

@@ -1,9 +1,11 @@
 // The host's part in training on a GPU: it uploads once, launches a kernel for some 50 ms at a time, and
 // downloads the result.
 #include <algorithm>
+#include <array>
 #include <chrono>
 
 #include "indwell/error.hpp"
+#include "learn/network/cuda/deep_tasks.hpp"
 #include "learn/network/cuda/layered_plan.hpp"
 #include "learn/network/cuda/strategy.hpp"
 #include "learn/network/engine.hpp"
@@ -36,32 +38,29 @@ Run describe(gpu::Scope& scope, const Job& job) {
 
 void upload_images(gpu::Scope& scope, const Job& job, const Image& image, Run& run) {
   const std::size_t size = image.total();
-  const bool resuming = !job.state.first_moment.empty();
-  std::vector<float> packed((resuming ? 3 : 1) * size);
-  image.pack(job.network.parameters, packed.data());
-  if (resuming) {
-    image.pack(job.state.first_moment, &packed[size]);
-    image.pack(job.state.second_moment, &packed[2 * size]);
-  }
   run.parameters = scope.zeros<float>(4 * size);
   run.first_moments = run.parameters + size;
   run.second_moments = run.parameters + 2 * size;
   run.best = run.parameters + 3 * size;
-  scope.copy(packed.data(), run.parameters, packed.size());
+  image.upload_parameters(scope, job.network, run.parameters);
+  if (!job.state.first_moment.empty()) {
+    image.upload(scope, job.state.first_moment, run.first_moments);
+    image.upload(scope, job.state.second_moment, run.second_moments);
+  }
   run.image_size = image.size;
   run.weight_count = image.weight_count;
   run.trained_count = image.trained;
 }
 
-void download_images(const gpu::Scope& scope, const Run& run, const Image& image, Outcome& outcome) {
-  const std::size_t size = image.total();
-  const bool validated = run.course.validation_rows > 0;
+void download_images(gpu::Scope& scope, const Run& run, const Image& image, Outcome& outcome) {
+  const std::array<const float*, 3> images{run.course.validation_rows > 0 ? run.best : run.parameters,
+                                           run.first_moments, run.second_moments};
   const bool moments = moment_count(run.course.stepper.rule()) > 0;
-  const std::vector<float> packed = scope.download(run.parameters, (validated ? 4 : moments ? 3 : 1) * size);
-  outcome.parameters = image.unpack(&packed[validated ? 3 * size : 0]);
+  auto values = image.download(scope, std::span(images).first(moments ? 3 : 1));
+  outcome.parameters = std::move(values[0]);
   if (!moments) return;
-  outcome.state.first_moment = image.unpack(&packed[size]);
-  outcome.state.second_moment = image.unpack(&packed[2 * size]);
+  outcome.state.first_moment = std::move(values[1]);
+  outcome.state.second_moment = std::move(values[2]);
 }
 
 /// Launches until the run ends. `chunk_cycles` sizes the first launch, and each launch's time the next.
@@ -111,7 +110,7 @@ Outcome train(const Job& job, const RunOptions& options) {
   Outcome outcome;
   if (strategy.on_chip) {
     OnChipPlan& plan = *strategy.on_chip;
-    if (!plan.is_shallow()) plan.deep.global_tasks = scope.upload<Task>(deep_tasks(image, plan));
+    if (!plan.is_shallow()) plan.deep.global_tasks = scope.upload<Task>(DeepTasks(image, plan).tasks);
     if (plan.replicas > 1) {
       plan.replica_gradients = scope.zeros<float>(image.total() * static_cast<std::size_t>(plan.replicas));
     }

@@ -1,0 +1,137 @@
+#include "learn/network/cuda/deep_tasks.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace indwell::network::resident {
+namespace {
+
+/// A whole product, as a task of any size, and how far its tiles' operands lie apart.
+struct Product {
+  Task whole;
+  int a_per_row = 0, b_per_col = 0;
+  bool biases_in_first_row_only = false;
+
+  [[nodiscard]] Task tile(int row, int col, int side) const {
+    Task task = whole;
+    task.a += row * a_per_row;
+    task.b += col * b_per_col;
+    task.result += row * whole.result_pitch + col;
+    if (whole.slopes >= 0) task.slopes += row * whole.result_pitch + col;
+    task.biases = biases_in_first_row_only && row > 0 ? -1 : whole.biases + col;
+    task.rows = std::min(whole.rows - row, side);
+    task.cols = std::min(whole.cols - col, side);
+    return task;
+  }
+};
+
+/// Large tiles first, if they are `wanted`, then small ones for the rest.
+std::vector<Task> cut(std::span<const Product> products, bool wanted) {
+  std::vector<Task> tasks;
+  for (const int side : {Task::large, Task::small}) {
+    for (const Product& product : products) {
+      const int large_rows = wanted ? product.whole.rows / Task::large * Task::large : 0;
+      const int large_cols = product.whole.cols / Task::large * Task::large;
+      for (int row = 0; row < product.whole.rows; row += side) {
+        for (int col = 0; col < product.whole.cols; col += side) {
+          const bool in_large = row < large_rows && col < large_cols;
+          if (in_large == (side == Task::large)) tasks.push_back(product.tile(row, col, side));
+        }
+      }
+    }
+  }
+  return tasks;
+}
+
+/// Cycles on an H100. Tasks go round the warps, two of which share each of four schedulers; a warp alone
+/// cannot keep its scheduler busy.
+double phase_cycles(std::span<const Task> tasks) {
+  constexpr std::size_t warps = OnChipPlan::workers / 32, schedulers = 4;
+  std::array<double, warps> alone{};
+  std::array<double, schedulers> together{};
+  for (std::size_t i = 0; i < tasks.size(); ++i) {
+    const bool large = tasks[i].rows == Task::large;
+    const int steps = tasks[i].depth / 8;
+    alone[i % warps] += large ? 550 + 250 * steps : 330 + 100 * steps;
+    together[i % schedulers] += large ? 330 + 200 * steps : 170 + 72 * steps;
+  }
+  return 150 + std::max(std::ranges::max(alone), std::ranges::max(together));
+}
+
+}  // namespace
+
+DeepTasks::DeepTasks(const Image& image, const OnChipPlan& plan) {
+  const auto add_phase = [&](const std::vector<Product>& products) {
+    const std::vector<Task> mixed = cut(products, true);
+    const std::vector<Task> small = cut(products, false);
+    const std::vector<Task>& best = phase_cycles(mixed) <= phase_cycles(small) ? mixed : small;
+    tasks.insert(tasks.end(), best.begin(), best.end());
+    phase_ends.push_back(static_cast<int>(tasks.size()));
+    cycles += phase_cycles(best);
+  };
+
+  struct Buffers {
+    int values, deltas, pitch, staged;
+  };
+  Buffers in{plan.features, 0, plan.feature_pitch, 1};
+  int place = plan.deep.activations;
+  std::vector<Product> backward;
+  std::vector<Product> gradients;
+  for (const LayerImage& layer : image.layers) {
+    const bool last = &layer == &image.layers.back();
+    const int pitch = OnChipPlan::row_pitch(layer.outputs);
+    const Buffers out{place, last ? place : place + plan.rows * pitch, pitch, 0};
+    place = out.deltas + plan.rows * pitch;
+
+    add_phase({{.whole = {.a = in.values,
+                          .a_pitch = in.pitch,
+                          .b = layer.weights,
+                          .b_pitch = layer.pitch,
+                          .result = out.values,
+                          .result_pitch = out.pitch,
+                          .depth = layer.inputs,
+                          .staged = in.staged,
+                          .biases = layer.biases,
+                          .slopes = last ? -1 : out.deltas,
+                          .rows = plan.rows,
+                          .cols = layer.outputs},
+                .a_per_row = in.pitch,
+                .b_per_col = 1}});
+    backward.push_back({.whole = {.a = out.deltas,
+                                  .a_pitch = out.pitch,
+                                  .b = layer.weights,
+                                  .b_pitch = layer.pitch,
+                                  .result = in.deltas,
+                                  .result_pitch = in.pitch,
+                                  .depth = layer.outputs,
+                                  .rows = plan.rows,
+                                  .cols = layer.inputs},
+                        .a_per_row = out.pitch,
+                        .b_per_col = layer.pitch});
+    const int planes = std::max(plan.planes, 1);
+    const auto first_row = [&](int plane) { return plan.rows / 8 * plane / planes * 8; };
+    for (int plane = 0; plane < planes; ++plane) {
+      const int first = first_row(plane);
+      const int base = plan.planes > 0 ? plan.gradients + plane * image.size : 0;
+      gradients.push_back({.whole = {.a = in.values + first * in.pitch,
+                                     .a_pitch = in.pitch,
+                                     .b = out.deltas + first * out.pitch,
+                                     .b_pitch = out.pitch,
+                                     .result = base + layer.weights,
+                                     .result_pitch = layer.pitch,
+                                     .depth = first_row(plane + 1) - first,
+                                     .staged = in.staged,
+                                     .biases = base + layer.biases,
+                                     .rows = layer.inputs,
+                                     .cols = layer.outputs},
+                           .a_per_row = 1,
+                           .b_per_col = 1,
+                           .biases_in_first_row_only = true});
+    }
+    in = out;
+  }
+  for (std::size_t layer = backward.size() - 1; layer > 0; --layer) add_phase({backward[layer]});
+  add_phase(gradients);
+}
+
+}  // namespace indwell::network::resident
