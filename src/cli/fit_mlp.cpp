@@ -25,7 +25,9 @@ void add_network_options(Command command, model::MlpOptions& mlp) {
   command.heading("The network");
   command.option("--hidden", "WIDTHS", mlp.hidden,
                  fmt::format("Hidden layers, or none (default: {})", fmt::join(mlp.hidden, ",")));
-  command.option("--activation", "NAME", mlp.activation, choices(mlp.activation));
+  command.option("--activation", "NAME", mlp.activation,
+                 fmt::format("{} (default: relu or gelu, whichever does better)",
+                             fmt::join(names_of(Activation{}), ", ")));
   command.option("--loss", "NAME", mlp.loss,
                  fmt::format("{} (default: from the task)", fmt::join(names_of(Loss{}), ", ")));
   command.option("--init", "NAME", mlp.initializer, choices(mlp.initializer));
@@ -50,8 +52,8 @@ void add_training_options(Command command, model::MlpOptions& mlp) {
   number("--beta1", training.beta1, "For adam, adamw and nadam");
   number("--beta2", training.beta2, "For adam, adamw and nadam");
   number("--epsilon", training.epsilon, "For rmsprop and the adams");
-  number("--l2", training.l2, "The penalty on squared weights");
-  command.option("--weight-decay", "X", mlp.weight_decay, "For adamw (default: from the data)");
+  command.option("--l2", "X", mlp.l2, "The penalty on squared weights (default: from the data)");
+  number("--weight-decay", training.weight_decay, "For adamw");
   command.option("--schedule", "NAME", training.schedule, choices(training.schedule));
   number("--min-learning-rate", training.min_learning_rate, "Where a cosine ends");
   number("--restart-period", training.restart_period, "Epochs until the first warm restart");
@@ -91,18 +93,21 @@ void fit_mlp(MlpArguments& arguments) {
   run_fit(arguments.fit, learner, [&](const Model& fitted, Json& details) {
     const FitReport& report = learner.report;
     const TrainingOptions& settings = learner.settings;
-    const std::vector<int>& widths = std::get<Network>(fitted.estimator).architecture.widths;
+    const Architecture& architecture = std::get<Network>(fitted.estimator).architecture;
+    const std::vector<int>& widths = architecture.widths;
     if (curve) write_loss_curve(report, *curve);
     details.update({{"widths", widths},
+                    {"activation", name_of(architecture.activation)},
                     {"epochs", report.loss_curve.size()},
                     {"batch_size", settings.batch_size},
                     {"learning_rate", settings.learning_rate},
-                    {"weight_decay", settings.weight_decay},
+                    {"l2", settings.l2},
                     {"stopped_early", report.converged},
                     {"loss_curve", report.loss_curve}});
     return Training{report.device,
-                    fmt::format("network {}, {}, loss {:.4g}", fmt::join(widths, "-"),
-                                io::counted(report.loss_curve.size(), "epoch"), report.loss_curve.back())};
+                    fmt::format("{} network {}, {}, loss {:.4g}", name_of(architecture.activation),
+                                fmt::join(widths, "-"), io::counted(report.loss_curve.size(), "epoch"),
+                                report.loss_curve.back())};
   });
 }
 

@@ -5,20 +5,21 @@
 #include <vector>
 
 #include "learn/model/fit.hpp"
+#include "learn/model/search.hpp"
 
 namespace indwell::model {
 
 struct MlpOptions {
   std::vector<int> hidden = {64, 32};
-  Activation activation = Activation::relu;
   Initializer initializer = Initializer::glorot;
   bool bias = true;
   /// These are chosen if they are not set, and replace their namesakes in `training`.
+  std::optional<Activation> activation;
   std::optional<Loss> loss;
   std::optional<int> epochs, batch_size, patience;
-  std::optional<double> learning_rate, weight_decay, tolerance;
+  std::optional<double> learning_rate, l2, tolerance;
   TrainingOptions training = {
-      .optimizer = Optimizer::adamw, .schedule = Schedule::cosine, .patience = TrainingOptions::never_stop};
+      .optimizer = Optimizer::adamw, .weight_decay = 0.05, .schedule = Schedule::cosine};
 };
 
 class MlpLearner final : public Learner {
@@ -35,6 +36,8 @@ class MlpLearner final : public Learner {
 
  private:
   MlpOptions options_;
+  /// Once the first run has chosen it.
+  std::optional<Recipe> recipe_;
 };
 
 }  // namespace indwell::model
