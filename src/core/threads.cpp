@@ -31,24 +31,6 @@ double group_quota(const std::filesystem::path& group) {
   return quota > 0 && period > 0 ? quota / period : INFINITY;
 }
 
-/// The tightest quota of this process's control groups and their ancestors.
-double container_quota() {
-  double quota = INFINITY;
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string id, controllers, path; std::getline(groups, id, ':') &&
-                                          std::getline(groups, controllers, ':') &&
-                                          std::getline(groups, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    std::filesystem::path group = controllers.empty() ? "/sys/fs" : "/sys/fs/cgroup";
-    group /= controllers.empty() ? "cgroup" : "cpu";
-    quota = std::min(quota, group_quota(group));
-    for (const auto& name : std::filesystem::path(path).relative_path()) {
-      quota = std::min(quota, group_quota(group /= name));
-    }
-  }
-  return quota;
-}
-
 int allowed_cores() {
 #ifdef __linux__
   cpu_set_t cores;
@@ -127,6 +109,22 @@ class Share {
 };
 
 }  // namespace
+
+double container_quota(const std::string& root) {
+  double quota = INFINITY;
+  std::ifstream groups(root + "/proc/self/cgroup");
+  for (std::string id, controllers, path; std::getline(groups, id, ':') &&
+                                          std::getline(groups, controllers, ':') &&
+                                          std::getline(groups, path);) {
+    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
+    std::filesystem::path group = root + (controllers.empty() ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");
+    quota = std::min(quota, group_quota(group));
+    for (const auto& name : std::filesystem::path(path).relative_path()) {
+      quota = std::min(quota, group_quota(group /= name));
+    }
+  }
+  return quota;
+}
 
 int available_threads() {
   static const double quota = std::ceil(container_quota());

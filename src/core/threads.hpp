@@ -2,8 +2,13 @@
 
 #include <chrono>
 #include <memory>
+#include <string>
 
 namespace indwell {
+
+/// The tightest CPU quota, in cores, of this process's control groups and their ancestors; infinite if none
+/// has one. Tests pass a `root` that holds their own /proc and /sys.
+double container_quota(const std::string& root = "");
 
 /// How many threads can run at once, given the caller's affinity and the container's CPU quota.
 int available_threads();

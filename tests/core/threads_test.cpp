@@ -7,6 +7,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <filesystem>
+#include <fstream>
 #include <functional>
 #include <latch>
 #include <optional>
@@ -105,6 +107,28 @@ TEST(AvailableThreads, FollowsAffinity) {
     ASSERT_EQ(sched_setaffinity(0, sizeof one_core, &one_core), 0);
     EXPECT_EQ(available_threads(), 1);
   }).join();
+}
+
+TEST(AvailableThreads, FindsTheTightestQuotaOfEitherVersion) {
+  const std::string root = testing::TempDir() + "indwell-quota-" + std::to_string(getpid());
+  const auto write = [&](const std::string& name, const char* text) {
+    std::filesystem::create_directories(std::filesystem::path(root + name).parent_path());
+    std::ofstream(root + name) << text << '\n';
+  };
+  write("/proc/self/cgroup", "0::/pod/job");
+  write("/sys/fs/cgroup/pod/job/cpu.max", "max 100000");
+  EXPECT_EQ(container_quota(root), INFINITY);
+  write("/sys/fs/cgroup/pod/cpu.max", "250000 100000");
+  write("/sys/fs/cgroup/cpu.max", "400000 100000");
+  EXPECT_EQ(container_quota(root), 2.5);
+
+  write("/proc/self/cgroup", "3:cpuset:/pod\n2:cpu,cpuacct:/docker/1");
+  write("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "50000");
+  write("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1");
+  EXPECT_EQ(container_quota(root), INFINITY);
+  write("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "150000");
+  EXPECT_EQ(container_quota(root), 3);
+  std::filesystem::remove_all(root);
 }
 
 TEST(TeamTuner, SpendsItsTimeAtTheFastestSizeAsThatChanges) {
