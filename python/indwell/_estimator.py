@@ -17,10 +17,31 @@ from indwell._arrays import HOST, Place, is_real, lives_in, on_host
 from indwell._rules import is_integer
 from indwell._run import run_options
 
+_SLICE_CELLS = 2**19
+
 
 def _is_plain(array: Any) -> bool:
     """Tell whether `array` needs no validation but the core's, which costs a fraction of scikit-learn's."""
     return type(array) is np.ndarray and array.dtype.kind in "biuf" and array.size > 0
+
+
+def _frame_values(frame: Any) -> np.ndarray:
+    """Convert a pandas frame in slices, as converting it whole holds up to three copies."""
+    plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes)
+    values = np.empty(frame.shape, np.float32)
+    step = max(1, _SLICE_CELLS // frame.shape[1])
+    for first in range(0, len(frame), step):
+        rows = frame.iloc[first : first + step]
+        if plain:
+            rows = rows.to_numpy(np.float32)
+        else:
+            rows = check_array(rows, accept_sparse=True, dtype=np.float32, ensure_all_finite=False)
+        values[first : first + step] = _dense(rows)
+    return values
+
+
+def _dense(array: Any) -> Any:
+    return array.toarray(order="C") if issparse(array) else array
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -68,17 +89,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 self.n_features_in_ = X.shape[1]
             if X.shape[1] == getattr(self, "n_features_in_", None):
                 return X
-        elif not reset and self._is_short_frame_as_in_training(X) and _is_plain(values := np.asarray(X)):
-            return values
+        elif hasattr(X, "iloc") and X.ndim == 2 and X.size > 0:
+            if reset or list(X.columns) != list(getattr(self, "feature_names_in_", ())):
+                validate_data(self, X, reset=reset, skip_check_array=True)
+            return _frame_values(X)
         X = validate_data(
             self, X, reset=reset, accept_sparse=True, dtype=np.float32, order="C", ensure_all_finite=False
         )
-        return X.toarray(order="C") if issparse(X) else X
-
-    def _is_short_frame_as_in_training(self, X: Any) -> bool:
-        # A long frame is better converted straight to float32, and hides the cost of validation.
-        names = list(getattr(self, "feature_names_in_", ()))
-        return bool(names) and list(getattr(X, "columns", ())) == names and X.shape[0] <= 1000
+        return _dense(X)
 
     def _targets(self, y: Any, dtype: Any) -> np.ndarray:
         """Give `y` on the host: a vector, or a matrix of two or more columns."""
@@ -86,8 +104,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         y = on_host(y)
         if not (_is_plain(y) and y.ndim in (1, 2)):
-            y = check_array(y, accept_sparse=True, ensure_2d=False, dtype=dtype, input_name="y")
-            y = y.toarray() if issparse(y) else y
+            y = _dense(check_array(y, accept_sparse=True, ensure_2d=False, dtype=dtype, input_name="y"))
         return np.asarray(column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y)
 
     def _weights(self, sample_weight: Any, rows: int, place: Place) -> Any:

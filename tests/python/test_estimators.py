@@ -182,7 +182,10 @@ def test_an_absent_gpu_is_refused(X, values):
 def test_an_array_with_only_dlpack(X, values):
     class Bare:
         def __init__(self, array):
-            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+            self.array = array
+
+        def __dlpack__(self, **options):
+            return self.array.__dlpack__(**options)
 
     mlp = MLPRegressor(max_iter=2, random_state=0)
     expected = mlp.fit(X, values).predict(X)

@@ -3,11 +3,13 @@
 import os
 import signal
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import indwell
@@ -80,6 +82,20 @@ mlp.fit(X, y).predict(X)
 print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / X.nbytes)
 """
     assert float(run_python("-c", script)) < 0.25
+
+
+@pytest.mark.parametrize("flag_type", [bool, "Int64"])
+def test_a_long_frame_is_converted_once(flag_type):
+    X = np.random.default_rng(0).random((200_000, 50), np.float32)
+    X[:, 0] = X[:, 0].round()
+    frame = pd.DataFrame(X.astype(float)).astype({0: flag_type})
+    mlp = MLPRegressor(hidden_layer_sizes=2, max_iter=1, device="cpu")
+    tracemalloc.start()
+    mlp.fit(frame, X[:, 1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * X.nbytes
+    np.testing.assert_array_equal(mlp.predict(frame), mlp.predict(X))
 
 
 def test_example(run_python):
