@@ -1,6 +1,7 @@
 """Unpacks conda-forge packages, without their dependencies: fetch.py PREFIX NAME==VERSION..."""
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -18,3 +19,5 @@ async def fetch(prefix: str, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(fetch(sys.argv[1], sys.argv[2:]))
+    # rattler's threads can abort an interpreter that shuts down around them.
+    os._exit(0)
