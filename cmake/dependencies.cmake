@@ -2,12 +2,13 @@
 #
 # The product links to none of them: it takes only their headers, so its binaries run anywhere.
 
-# Finds the CMake package `name` in the range `versions`, or else fetches conda-forge's `package` at `pin`.
+# Finds the CMake package `name` in the range `versions`, or else fetches conda-forge's `package` at `pin`,
+# with any further packages that it needs.
 macro(indwell_require name versions package pin)
   set(prefix ${deps_folder}/${package}-${pin})
   find_package(${name} ${versions} CONFIG QUIET PATHS ${prefix})
   if(NOT ${name}_FOUND)
-    indwell_fetch(${prefix} ${package}==${pin})
+    indwell_fetch(${prefix} ${package}==${pin} ${ARGN})
     if(NOT fetched)
       message(FATAL_ERROR "Could not fetch ${package}; check the network, or install version ${pin} yourself.")
     endif()
@@ -31,6 +32,6 @@ foreach(library hwy::hwy fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json Fast
 endforeach()
 
 if(INDWELL_TESTS)
-  indwell_require(GTest 1.12 gtest 1.12.1) # later builds need a newer libstdc++ than g++ 12 has
+  indwell_require(GTest 1.12 gtest 1.12.1 gmock==1.12.1) # later ones do not link with g++ 12
   indwell_require(rapidcheck "" rapidcheck 2023.4.13)
 endif()
