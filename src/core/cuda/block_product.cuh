@@ -66,25 +66,64 @@ struct BlockProduct {
   Shared ring;
   int stages;
 
-  /// Calls `finish(row, col, sums)` for each four neighbours in a row of the tile at (`row0`, `col0`). A
-  /// thread always finishes the columns from `col0 + finished_col<Side>()`.
-  template <int Side, bool ColumnSums = false, Along OrderA, Along OrderB, class Finish>
+  /// For each four neighbours in a row of the tile at (`row0`, `col0`), calls `fetch(row, col)` early, so
+  /// that its loads overlap the product, and then `finish(row, col, sums, fetched)`.
+  template <int Side, bool ColumnSums = false, Along OrderA, Along OrderB, class Fetch, class Finish>
   __device__ __forceinline__ void run(GlobalOperand<OrderA> a, GlobalOperand<OrderB> b, int depth, int row0,
-                                      int col0, Finish finish) const {
+                                      int col0, Fetch fetch, Finish finish) const {
+    constexpr int rows_a_pass = threads / (Side / 4), passes = Side / rows_a_pass;
+    const int row = static_cast<int>(threadIdx.x / (Side / 4)),
+              col = static_cast<int>(threadIdx.x % (Side / 4) * 4);
+    const int rows = col0 + col < b.edge ? a.edge - row0 - row : 0;
+    const bool with_sums = ColumnSums && row0 == 0;
+    const bool my_sums = with_sums && row == 0 && rows > 0;
+    decltype(fetch(0, 0)) fetched[passes + 1] = {};
+#pragma unroll
+    for (int pass = 0; pass < passes; ++pass) {
+      if (pass * rows_a_pass < rows) fetched[pass] = fetch(row0 + row + pass * rows_a_pass, col0 + col);
+    }
+    if (my_sums) fetched[passes] = fetch(column_sums_row, col0 + col);
+
+    multiply<Side>(a, b, depth, row0, col0, with_sums);
+#pragma unroll
+    for (int pass = 0; pass < passes + ColumnSums; ++pass) {
+      if (pass < passes ? pass * rows_a_pass >= rows : !my_sums) continue;
+      const Shared place = ring + (row + pass * rows_a_pass) * Shares<Side>::pitch + col;
+      float4 sums = place.load4();
+#pragma unroll
+      for (int other = 1; other < Shares<Side>::count; ++other)
+        sums += (place + other * Shares<Side>::floats).load4();
+      finish(pass < passes ? row0 + row + pass * rows_a_pass : column_sums_row, col0 + col, sums,
+             fetched[pass]);
+    }
+    __syncthreads();
+  }
+
+ private:
+  /// How the warps that share out the depth leave their sums in the ring, with a last row for column sums.
+  template <int Side>
+  struct Shares {
+    static constexpr int count = 8 * 32 * 32 / (Side * Side), pitch = Side + 4, floats = (Side + 1) * pitch;
+  };
+
+  template <int Side, Along OrderA, Along OrderB>
+  __device__ __forceinline__ void multiply(GlobalOperand<OrderA> a, GlobalOperand<OrderB> b, int depth,
+                                           int row0, int col0, bool with_sums) const {
     static_assert(Side == 32 || Side == 64, "eight warps cover a side of 32 or 64");
-    constexpr int side_warps = Side / 32, shares = 8 / (side_warps * side_warps);
+    constexpr int side_warps = Side / 32, shares = Shares<Side>::count;
     constexpr int slab = 4096 / Side, share = slab / shares;
     const int warp = static_cast<int>(threadIdx.x / 32);
     const int my_share = warp % shares, my_col = warp / shares % side_warps * 32;
     const int my_row = warp / shares / side_warps * 32;
 
-    // 1. Stream the slabs.
     SlabLoader<OrderA, Side, slab, 4, threads> left(a, row0, depth);
     SlabLoader<OrderB, Side, slab, OrderA == OrderB ? 4 : 8, threads> right(b, col0, depth);
     static_assert(left.floats + right.floats <= stage_floats);
     Tile<32, 32, OrderA, OrderB> tile;
     const bool inside = row0 + my_row < a.edge && col0 + my_col < b.edge;
     const int ahead = (stages - 1) * slab;
+    // The two warps of a scheduler copy at different times, so that one of them multiplies meanwhile.
+    const bool copies_first = warp < 4 || stages == 1;
     int stage = 0;
 #pragma unroll 1
     for (int k = -ahead; k < depth; k += slab) {
@@ -92,64 +131,39 @@ struct BlockProduct {
         stages == 4 ? await_copies<2>() : stages == 3 ? await_copies<1>() : await_copies();
         __syncthreads();
       }
-      if (k + ahead < depth) {
-        left.start_next(ring + stage * stage_floats);
-        right.start_next(ring + stage * stage_floats + left.floats);
-      }
-      commit_copies();
+      const Shared vacant = ring + stage * stage_floats;
       stage = stage + 1 == stages ? 0 : stage + 1;
+      const Shared ready = ring + stage * stage_floats;
+      const auto copy = [&] {
+        if (k + ahead < depth) {
+          left.start_next(vacant);
+          right.start_next(vacant + left.floats);
+        }
+        commit_copies();
+      };
+      if (copies_first) copy();
       if (stages == 1) {
         await_copies();
         __syncthreads();
       }
-      if (k < 0 || !inside || k + my_share * share >= depth) continue;
-      const Shared ready = ring + stage * stage_floats;
-      tile.template add_product<share / 8>(
-          Operand<OrderA>{ready, left.pitch}.from(my_row, my_share * share),
-          Operand<OrderB>{ready + left.floats, right.pitch}.from(my_col, my_share * share), share);
+      if (k >= 0 && inside && k + my_share * share < depth) {
+        tile.template add_product<share / 8>(
+            Operand<OrderA>{ready, left.pitch}.from(my_row, my_share * share),
+            Operand<OrderB>{ready + left.floats, right.pitch}.from(my_col, my_share * share), share);
+      }
+      if (!copies_first) copy();
     }
     __syncthreads();
 
-    // 2. Add up the shares, through the ring. Each has a last row for the column sums.
-    constexpr int pitch = Side + 4, plane = (Side + 1) * pitch;
-    static_assert(shares * plane * 4 <= shared_bytes(1));
-    const Shared mine = ring + my_share * plane + my_col;
+    constexpr int pitch = Shares<Side>::pitch;
+    static_assert(shares * Shares<Side>::floats * 4 <= shared_bytes(1));
+    const Shared mine = ring + my_share * Shares<Side>::floats + my_col;
     const Shared first = mine + (my_row + tile.first_row()) * pitch + tile.first_col();
-    tile.for_each_pair([&](int row, int col, float2 sums) { (first + row * pitch + col).store(sums); });
-    const bool with_sums = ColumnSums && row0 == 0;
+    tile.for_each_run([&](int row, int col, auto sums) { (first + row * pitch + col).store(sums); });
     if (with_sums && my_row == 0) {
-      tile.for_each_column_sum([&](int col, float sum) { (mine + Side * pitch + col).store(sum); });
+      tile.for_each_column_sum([&](int col, float2 sums) { (mine + Side * pitch + col).store(sums); });
     }
     __syncthreads();
-    const int col = finished_col<Side>();
-#pragma unroll 1
-    for (int row = static_cast<int>(threadIdx.x / (Side / 4)); row < Side + with_sums;
-         row += threads / (Side / 4)) {
-      if (col0 + col >= b.edge || (row < Side && row0 + row >= a.edge)) continue;
-      const Shared place = ring + row * pitch + col;
-      float4 sums = place.load4();
-#pragma unroll
-      for (int other = 1; other < shares; ++other) sums += (place + other * plane).load4();
-      finish(ColumnSums && row == Side ? column_sums_row : row0 + row, col0 + col, sums);
-    }
-    __syncthreads();
-  }
-
-  /// Calls `visit(row, col)` for what this thread will finish of a tile, column sums aside.
-  template <int Side, Along OrderA, Along OrderB, class Visit>
-  __device__ __forceinline__ void for_each_finished(GlobalOperand<OrderA> a, GlobalOperand<OrderB> b,
-                                                    int row0, int col0, Visit visit) const {
-    const int col = col0 + finished_col<Side>();
-#pragma unroll
-    for (int pass = 0; pass < Side; pass += threads / (Side / 4)) {
-      const int row = row0 + pass + static_cast<int>(threadIdx.x / (Side / 4));
-      if (row < a.edge && col < b.edge) visit(row, col);
-    }
-  }
-
-  template <int Side>
-  __device__ static int finished_col() {
-    return static_cast<int>(threadIdx.x % (Side / 4) * 4);
   }
 };
 

@@ -2,8 +2,6 @@
 // to nothing, and nothing is launched that needs them.
 #pragma once
 
-#include <cstdint>
-
 #include "core/cuda/memory.cuh"
 #include "core/cuda/sync.cuh"
 
@@ -16,64 +14,60 @@ __device__ __forceinline__ void sync_cluster() {
 #endif
 }
 
-/// Lives in shared memory, and counts the floats that arrive there, round by round. A receiver pays for one
-/// trip between blocks, where a cluster barrier takes a fence and a round trip.
-class Mailbox {
- public:
+/// Counts the floats that arrive in a block, round by round. A receiver waits for one trip between blocks,
+/// where a cluster barrier takes a fence and a round trip.
+struct Mailbox {
+  static constexpr int floats = 2;
+  Shared state;  ///< `floats` long, and aligned to that
+
   /// One thread opens it, and the cluster synchronises before anything is sent.
-  __device__ void open() {
+  __device__ void open() const {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(Shared(&state_).address()) : "memory");
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(state.address()) : "memory");
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 #endif
   }
 
   /// One thread calls it each round. Floats may arrive before it does.
-  __device__ void expect([[maybe_unused]] int floats) {
+  __device__ void expect([[maybe_unused]] int count) const {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(Shared(&state_).address()),
-                 "r"(floats * 4)
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(state.address()),
+                 "r"(count * 4)
                  : "memory");
 #endif
   }
 
   /// Writes `values` to block `rank`'s copy of `slot`, and counts them in that block's copy of this mailbox.
   __device__ void send([[maybe_unused]] int rank, [[maybe_unused]] Shared slot,
-                       [[maybe_unused]] float4 values) {
+                       [[maybe_unused]] float4 values) const {
 #if __CUDA_ARCH__ >= 900
+    const auto remote = [rank](Shared local) {
+      unsigned address = 0;
+      asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(local.address()), "r"(rank));
+      return address;
+    };
     asm volatile(
         "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::
-            "r"(remote(slot, rank)),
-        "f"(values.x), "f"(values.y), "f"(values.z), "f"(values.w), "r"(remote(Shared(&state_), rank))
+            "r"(remote(slot)),
+        "f"(values.x), "f"(values.y), "f"(values.z), "f"(values.w), "r"(remote(state))
         : "memory");
 #endif
   }
 
   /// Waits for all of a round's floats. Rounds count from 0.
-  __device__ void wait([[maybe_unused]] int round) {
+  __device__ void wait([[maybe_unused]] int round) const {
 #if __CUDA_ARCH__ >= 900
     wait_until([&] {
       unsigned done = 0;
       asm volatile(
           "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
           : "=r"(done)
-          : "r"(Shared(&state_).address()), "r"(round & 1)
+          : "r"(state.address()), "r"(round & 1)
           : "memory");
       return done != 0;
     });
 #endif
   }
-
- private:
-#if __CUDA_ARCH__ >= 900
-  __device__ static unsigned remote(Shared local, int rank) {
-    unsigned address = 0;
-    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(local.address()), "r"(rank));
-    return address;
-  }
-#endif
-
-  [[maybe_unused]] std::uint64_t state_;
 };
 
 }  // namespace indwell::gpu

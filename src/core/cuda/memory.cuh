@@ -11,13 +11,8 @@ __device__ __forceinline__ void operator+=(float4& sum, float4 term) {
 
 namespace indwell::gpu {
 
-__device__ __forceinline__ float2& as_float2(float* data) { return *reinterpret_cast<float2*>(data); }
 __device__ __forceinline__ float4& as_float4(float* data) { return *reinterpret_cast<float4*>(data); }
 __device__ __forceinline__ float4 load4(const float* data) { return *reinterpret_cast<const float4*>(data); }
-
-__device__ __forceinline__ void prefetch(const float* global) {
-  asm volatile("prefetch.global.L1 [%0];" ::"l"(global));
-}
 
 /// The block's one `T` in shared memory. It starts uninitialised, whatever defaults `T` has.
 template <class T>
@@ -32,13 +27,13 @@ __device__ __forceinline__ float* dynamic_shared() {
 }
 
 /// Adds to global memory without waiting for its value. One thread's additions keep their order.
-__device__ __forceinline__ void add_async(float* global, float term) { atomicAdd(global, term); }
-__device__ __forceinline__ void add_async(float* global, float2 term) {
+template <class Vector>
+__device__ __forceinline__ void add_async(float* global, Vector terms) {
 #if __CUDA_ARCH__ >= 900
-  atomicAdd(&as_float2(global), term);
+  atomicAdd(reinterpret_cast<Vector*>(global), terms);
 #else
-  atomicAdd(global, term.x);
-  atomicAdd(global + 1, term.y);
+#pragma unroll
+  for (unsigned i = 0; i < sizeof(Vector) / 4; ++i) atomicAdd(global + i, (&terms.x)[i]);
 #endif
 }
 
@@ -49,10 +44,11 @@ class Shared {
   __device__ explicit Shared(const void* pointer)
       : address_(static_cast<unsigned>(__cvta_generic_to_shared(pointer))) {}
 
-  /// The same, kept in a register. For a place that a whole kernel starts from.
-  __device__ static Shared pinned(const void* pointer) {
-    Shared place(pointer);
-    place.address_ = __shfl_sync(0xffffffff, place.address_, 0);
+  /// The same place, kept in a register: the compiler cannot see through the shuffle, so it will not work the
+  /// place out again in every turn of a loop. The whole warp calls it.
+  [[nodiscard]] __device__ Shared pinned() const {
+    Shared place = *this;
+    place.address_ = __shfl_sync(0xffffffff, address_, static_cast<int>(threadIdx.x % 32));
     return place;
   }
 
@@ -110,11 +106,13 @@ class Shared {
                  "f"(v.w));
   }
 
-  /// Adds to what is there, unless this is the `first` term.
-  __device__ void add(float v, bool first) const { store(first ? v : v + load()); }
-  __device__ void add(float2 v, bool first) const {
-    const float2 old = first ? float2{} : load2();
+  __device__ void add(float2 v) const {
+    const float2 old = load2();
     store(float2{old.x + v.x, old.y + v.y});
+  }
+  __device__ void add(float4 v) const {
+    v += load4();
+    store(v);
   }
 
   __device__ void copy_async(const float* global) const {

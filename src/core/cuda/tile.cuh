@@ -1,6 +1,8 @@
 // A warp's float32 matrix product, from shared memory to registers.
 #pragma once
 
+#include <cstdint>
+
 #include "core/cuda/fragment.cuh"
 #include "core/cuda/memory.cuh"
 
@@ -24,9 +26,15 @@ struct Operand {
 /// Eight rows in an order in which a half warp's pairs, at a pitch of 4 modulo 8, fall in different banks.
 __device__ __forceinline__ int interleaved(int row) { return row % 4 * 2 + row / 4; }
 
-/// Walks down an operand, a strip at a time. Against bank conflicts, a member takes `Adjacent` depths if both
-/// operands lie along their edges, and the `Left` operand's lines are interleaved if it does not.
-template <Along Order, bool Adjacent, bool Left>
+/// How a reader of an operand that lies along its edge spreads a strip over the warp.
+enum class Spread : std::uint8_t {
+  plain,            ///< a member takes depths four apart, as the reader of an operand along its depth does
+  adjacent_depths,  ///< spares a pitch of 4 modulo 8 bank conflicts; the other side must agree
+  adjacent_both,    ///< a quad also takes adjacent lines, in one load
+};
+
+/// Walks down an operand, a strip at a time. A `Left` operand that lies along its depth is interleaved.
+template <Along Order, Spread Kind, bool Left>
 class StripReader {
  public:
   __device__ explicit StripReader(Operand<Order> operand) : place_(operand.data), pitch_(operand.pitch) {
@@ -35,7 +43,8 @@ class StripReader {
       const int line = Left ? interleaved(lane() % 8) + (lane() & 8) : lane() % 8 + lane() / 16 * 8;
       place_ += line * pitch_ + (Left ? lane() / 16 : lane() / 8 % 2) * 4;
     } else {
-      place_ += (Adjacent ? 2 : 1) * member() * pitch_ + quad();
+      place_ += (Kind == Spread::plain ? 1 : 2) * member() * pitch_ +
+                (Kind == Spread::adjacent_both ? 2 : 1) * quad();
     }
   }
 
@@ -45,7 +54,11 @@ class StripReader {
       const float4 blocks = (place_ + 16 * index * pitch_).load_blocks();
       return Left ? blocks : float4{blocks.x, blocks.z, blocks.y, blocks.w};
     }
-    const Shared first = place_ + 16 * index, second = first + (Adjacent ? 1 : 4) * pitch_;
+    const Shared first = place_ + 16 * index, second = first + (Kind == Spread::plain ? 4 : 1) * pitch_;
+    if constexpr (Kind == Spread::adjacent_both) {
+      const float2 near = first.load2(), far = second.load2();
+      return {near.x, near.y, far.x, far.y};
+    }
     return {first.load(), (first + 8).load(), second.load(), (second + 8).load()};
   }
 
@@ -62,6 +75,7 @@ class Tile {
   static_assert(Rows % 16 == 0 && Cols % 16 == 0, "a tile is made of 16 x 16 fragments");
   static constexpr int down = Rows / 16, across = Cols / 16;
   static constexpr bool adjacent = OrderA == Along::edge && OrderB == Along::edge;
+  static constexpr Spread spread = adjacent ? Spread::adjacent_both : Spread::plain;
   /// A small tile has registers to spare, and too few products to hide their latency.
   static constexpr bool separate_corrections = down * across <= 2;
   /// Tensor cores truncate as they add, so their sums move to ordinary floats after this depth at most.
@@ -73,8 +87,8 @@ class Tile {
   /// Adds the product of `a`, whose edge gives the rows, and `b`. `depth` is a positive multiple of 8.
   template <int Unroll>
   __device__ __forceinline__ void add_product(Operand<OrderA> a, Operand<OrderB> b, int depth) {
-    StripReader<OrderA, adjacent, true> left(a);
-    StripReader<OrderB, adjacent, false> right(b);
+    StripReader<OrderA, spread, true> left(a);
+    StripReader<OrderB, spread, false> right(b);
 #pragma unroll 1
     do {
       Fragment sums[down][across];
@@ -95,28 +109,38 @@ class Tile {
     } while (depth > 0);
   }
 
-  /// This thread's first row and column. Its others are multiples of 8 further on.
-  __device__ static int first_row() { return OrderA == Along::depth ? interleaved(quad()) : quad(); }
-  __device__ static int first_col() { return 2 * member(); }
+  /// This thread's first row and column.
+  __device__ static int first_row() {
+    return adjacent ? 2 * quad() : OrderA == Along::depth ? interleaved(quad()) : quad();
+  }
+  __device__ static int first_col() { return (adjacent ? 4 : 2) * member(); }
 
-  /// Calls `visit(down, across, values)` for each two neighbours in a row that this thread holds, which lie
-  /// that far from its first. It may change them.
+  /// Calls `visit(down, across, values)` for each run of neighbours in a row that this thread holds, which
+  /// lie that far from its first. A run is a float4 if both operands lie along their edges, and else a
+  /// float2, which `visit` may change.
   template <class Visit>
-  __device__ __forceinline__ void for_each_pair(Visit visit) {
+  __device__ __forceinline__ void for_each_run(Visit visit) {
 #pragma unroll
-    for (int n = 0; n < 2 * across; ++n) {
+    for (int n = 0; n < (adjacent ? 1 : 2) * across; ++n) {
 #pragma unroll
       for (int i = 0; i < 2 * down; ++i) {
-        float* sums = &fragments_[i / 2][n / 2].at[n % 2][i % 2 * 2];
-        float2 pair{sums[0], sums[1]};
-        visit(8 * i, 8 * n, pair);
-        sums[0] = pair.x;
-        sums[1] = pair.y;
+        const int first = i % 2 * 2;
+        if constexpr (adjacent) {
+          const auto& at = fragments_[i / 2][n].at;
+          visit(i / 2 * 16 + i % 2, 16 * n,
+                float4{at[0][first], at[1][first], at[0][first + 1], at[1][first + 1]});
+        } else {
+          float* sums = &fragments_[i / 2][n / 2].at[n % 2][first];
+          float2 pair{sums[0], sums[1]};
+          visit(8 * i, 8 * n, pair);
+          sums[0] = pair.x;
+          sums[1] = pair.y;
+        }
       }
     }
   }
 
-  /// The same for each pair (x, y) together with the pair eight rows below it (z, w), which it cannot change.
+  /// Where runs are pairs: visits each (x, y) together with the one eight rows below it (z, w).
   template <class Visit>
   __device__ __forceinline__ void for_each_quartet(Visit visit) const {
 #pragma unroll
@@ -129,14 +153,14 @@ class Tile {
     }
   }
 
-  /// Calls `visit(col, sum)`, in one thread for each column, with the sum of `b` over all depths so far. A
-  /// tile that is never asked does not add them up.
+  /// Where runs are float4s: calls `visit(col, sums)`, in one thread for each two columns, with their sums in
+  /// `b` over all depths so far. A tile that is never asked does not add them up.
   template <class Visit>
   __device__ __forceinline__ void for_each_column_sum(Visit visit) const {
 #pragma unroll
-    for (int n = 0; n < 2 * across; ++n) {
-      const float sum = sum_lanes(column_sums_[n], 4);
-      if (member() == 0) visit(8 * n + quad(), sum);
+    for (int n = 0; n < across; ++n) {
+      const float2 sums{sum_lanes(column_sums_[2 * n], 4), sum_lanes(column_sums_[2 * n + 1], 4)};
+      if (member() == 0) visit(16 * n + 2 * quad(), sums);
     }
   }
 

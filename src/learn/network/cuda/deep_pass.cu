@@ -14,11 +14,7 @@ using gpu::Shared;
 
 class DeepPass : Block {
  public:
-  struct Control {
-    __device__ void open() {}
-  };
-
-  __device__ DeepPass(const Block& block, Control& /*control*/) : Block(block), shape_(plan.deep) {
+  __device__ explicit DeepPass(const Block& block) : Block(block), shape_(plan.deep) {
     copy(reinterpret_cast<const float*>(shape_.global_tasks), shared + shape_.tasks,
          shape_.phase_ends[2 * shape_.layers - 1] * task_floats);
   }
@@ -61,13 +57,13 @@ class DeepPass : Block {
       const gpu::Operand<OrderA> a{memory + task.a + task.staged * stage_, task.a_pitch};
       const gpu::Operand<OrderB> b{memory + task.b, task.b_pitch};
       const auto multiply = [&](auto tile) {
-        tile.template add_product<tile.rows == Task::large ? 1 : 2>(a, b, task.depth);
+        tile.template add_product<2>(a, b, task.depth);
         finish(task, tile);
       };
-      if (task.rows == Task::large) {
-        multiply(gpu::Tile<Task::large, Task::large, OrderA, OrderB>{});
+      if (task.rows == Task::tall) {
+        multiply(gpu::Tile<Task::tall, Task::side, OrderA, OrderB>{});
       } else {
-        multiply(gpu::Tile<Task::small, Task::small, OrderA, OrderB>{});
+        multiply(gpu::Tile<Task::side, Task::side, OrderA, OrderB>{});
       }
     }
     first_task_ = end;
@@ -78,11 +74,8 @@ class DeepPass : Block {
     return tile.first_row() * task.result_pitch + tile.first_col();
   }
 
-  /// Whether the eight rows or columns from `offset` are among a task's `extent`.
-  template <class Tile>
-  __device__ static bool inside(int offset, int extent) {
-    return Tile::rows == Task::large || offset == 0 || offset < extent;
-  }
+  /// Whether the eight columns from `col` are in the matrix.
+  __device__ static bool inside(int col, const Task& task) { return col == 0 || col < task.cols; }
 
   /// Leaves a layer's values, and a hidden layer's slopes.
   template <class Tile>
@@ -91,11 +84,11 @@ class DeepPass : Block {
 #pragma unroll
     for (int n = 0; n < Tile::cols / 8; ++n)
       biases[n] = (memory + task.biases + tile.first_col() + 8 * n).load2();
-    tile.for_each_pair(
+    tile.for_each_run(
         [&](int /*row*/, int col, float2& z) { z = {z.x + biases[col / 8].x, z.y + biases[col / 8].y}; });
     const Shared mine = memory + first_place(task, tile);
     const auto store = [&](int buffer, int row, int col, float4 values) {
-      if (!inside<Tile>(col, task.cols)) return;
+      if (!inside(col, task)) return;
       const Shared place = mine + buffer + row * task.result_pitch + col;
       place.store(float2{values.x, values.y});
       (place + 8 * task.result_pitch).store(float2{values.z, values.w});
@@ -126,13 +119,13 @@ class DeepPass : Block {
   template <class Tile>
   __device__ __forceinline__ void backward(const Task& task, Tile& tile) const {
     const Shared mine = memory + task.result + first_place(task, tile);
-    tile.for_each_pair([&](int row, int col, float2& delta) {
-      if (!inside<Tile>(col, task.cols)) return;
+    tile.for_each_run([&](int row, int col, float2& delta) {
+      if (!inside(col, task)) return;
       const float2 slope = (mine + row * task.result_pitch + col).load2();
       delta = {delta.x * slope.x, delta.y * slope.y};
     });
-    tile.for_each_pair([&](int row, int col, float2 delta) {
-      if (inside<Tile>(col, task.cols)) (mine + row * task.result_pitch + col).store(delta);
+    tile.for_each_run([&](int row, int col, float2 delta) {
+      if (inside(col, task)) (mine + row * task.result_pitch + col).store(delta);
     });
   }
 
@@ -140,13 +133,13 @@ class DeepPass : Block {
   template <class Tile, class Put>
   __device__ __forceinline__ static void for_each_gradient(const Task& task, Tile& tile, Put put) {
     const int first = task.result + first_place(task, tile);
-    tile.for_each_pair([&](int row, int col, float2 sums) {
-      if (inside<Tile>(row, task.rows) && inside<Tile>(col, task.cols))
+    tile.for_each_run([&](int row, int col, float4 sums) {
+      if (tile.first_row() < task.rows && tile.first_col() < task.cols)
         put(first + row * task.result_pitch + col, sums);
     });
     if (task.biases < 0) return;
-    tile.for_each_column_sum([&](int col, float sum) {
-      if (col < task.cols) put(task.biases + col, sum);
+    tile.for_each_column_sum([&](int col, float2 sums) {
+      if (col < task.cols) put(task.biases + col, sums);
     });
   }
 
@@ -155,7 +148,7 @@ class DeepPass : Block {
     if (first_chunk) {
       for_each_gradient(task, tile, [&](int place, auto sums) { (memory + place).store(sums); });
     } else {
-      for_each_gradient(task, tile, [&](int place, auto sums) { (memory + place).add(sums, false); });
+      for_each_gradient(task, tile, [&](int place, auto sums) { (memory + place).add(sums); });
     }
   }
 

@@ -12,31 +12,29 @@ struct Product {
   int a_per_row = 0, b_per_col = 0;
   bool biases_in_first_row_only = false;
 
-  [[nodiscard]] Task tile(int row, int col, int side) const {
+  [[nodiscard]] Task tile(int row, int col, int height) const {
     Task task = whole;
     task.a += row * a_per_row;
     task.b += col * b_per_col;
     task.result += row * whole.result_pitch + col;
     if (whole.slopes >= 0) task.slopes += row * whole.result_pitch + col;
     task.biases = biases_in_first_row_only && row > 0 ? -1 : whole.biases + col;
-    task.rows = std::min(whole.rows - row, side);
-    task.cols = std::min(whole.cols - col, side);
+    task.rows = std::min(whole.rows - row, height);
+    task.cols = std::min(whole.cols - col, Task::side);
     return task;
   }
 };
 
-/// Large tiles first, if they are `wanted`, then small ones for the rest.
+/// Tall tiles first, if they are `wanted`, then square ones for the rest.
 std::vector<Task> cut(std::span<const Product> products, bool wanted) {
   std::vector<Task> tasks;
-  for (const int side : {Task::large, Task::small}) {
+  for (const bool tall : {true, false}) {
+    const int height = tall ? Task::tall : Task::side;
     for (const Product& product : products) {
-      const int large_rows = wanted ? product.whole.rows / Task::large * Task::large : 0;
-      const int large_cols = product.whole.cols / Task::large * Task::large;
-      for (int row = 0; row < product.whole.rows; row += side) {
-        for (int col = 0; col < product.whole.cols; col += side) {
-          const bool in_large = row < large_rows && col < large_cols;
-          if (in_large == (side == Task::large)) tasks.push_back(product.tile(row, col, side));
-        }
+      const int tall_rows = wanted ? product.whole.rows / Task::tall * Task::tall : 0;
+      for (int row = tall ? 0 : tall_rows; row < (tall ? tall_rows : product.whole.rows); row += height) {
+        for (int col = 0; col < product.whole.cols; col += Task::side)
+          tasks.push_back(product.tile(row, col, height));
       }
     }
   }
@@ -50,10 +48,10 @@ double phase_cycles(std::span<const Task> tasks) {
   std::array<double, warps> alone{};
   std::array<double, schedulers> together{};
   for (std::size_t i = 0; i < tasks.size(); ++i) {
-    const bool large = tasks[i].rows == Task::large;
+    const bool tall = tasks[i].rows == Task::tall;
     const int steps = tasks[i].depth / 8;
-    alone[i % warps] += large ? 550 + 250 * steps : 330 + 100 * steps;
-    together[i % schedulers] += large ? 330 + 200 * steps : 170 + 72 * steps;
+    alone[i % warps] += tall ? 550 + 165 * steps : 450 + 115 * steps;
+    together[i % schedulers] += tall ? 330 + 120 * steps : 250 + 76 * steps;
   }
   return 150 + std::max(std::ranges::max(alone), std::ranges::max(together));
 }
@@ -63,8 +61,8 @@ double phase_cycles(std::span<const Task> tasks) {
 DeepTasks::DeepTasks(const Image& image, const OnChipPlan& plan) {
   const auto add_phase = [&](const std::vector<Product>& products) {
     const std::vector<Task> mixed = cut(products, true);
-    const std::vector<Task> small = cut(products, false);
-    const std::vector<Task>& best = phase_cycles(mixed) <= phase_cycles(small) ? mixed : small;
+    const std::vector<Task> square = cut(products, false);
+    const std::vector<Task>& best = phase_cycles(mixed) <= phase_cycles(square) ? mixed : square;
     tasks.insert(tasks.end(), best.begin(), best.end());
     phase_ends.push_back(static_cast<int>(tasks.size()));
     cycles += phase_cycles(best);

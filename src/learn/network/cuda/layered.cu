@@ -38,7 +38,7 @@ template <class Shape, class Visit>
 __device__ __forceinline__ void deal_tiles(int count, Shape shape, Visit visit) {
   int large_tiles = 0;
   for (int index = 0; index < count; ++index) large_tiles += (shape(index).x / 64) * (shape(index).y / 64);
-  const int mask = 8 * large_tiles >= 3 * static_cast<int>(gridDim.x) ? ~63 : 0;
+  const int mask = 3 * large_tiles >= 2 * static_cast<int>(gridDim.x) ? ~63 : 0;
   int task = static_cast<int>(blockIdx.x);
 #pragma unroll 1
   for (int index = 0; mask != 0 && index < count; ++index) {
@@ -54,6 +54,23 @@ __device__ __forceinline__ void deal_tiles(int count, Shape shape, Visit visit) 
   }
 }
 
+/// A warp copies `count` values, many at a time, and pads them with zeros.
+__device__ __forceinline__ void copy_row(const float* from, int count, float* to, int padded) {
+  constexpr int in_flight = 32;
+#pragma unroll 1
+  for (int first = gpu::lane(); first < padded; first += 32 * in_flight) {
+    float values[in_flight] = {};
+#pragma unroll
+    for (int i = 0; i < in_flight; ++i) {
+      if (32 * i < count - first) values[i] = from[first + 32 * i];
+    }
+#pragma unroll
+    for (int i = 0; i < in_flight; ++i) {
+      if (32 * i < padded - first) to[first + 32 * i] = values[i];
+    }
+  }
+}
+
 struct Phases {
   const Run& run;
   const LayeredPlan& plan;
@@ -66,26 +83,17 @@ struct Phases {
     const Data& data = run.data;
     const int padded = round_up(data.inputs, width_multiple);
     const Permutation order = run.course.order(chunk.epoch);
-    // A warp copies as much of a row as it can have in flight. The last blocks have the fewest rows to score.
-    constexpr int in_flight = 8, piece = 32 * in_flight;
-    const int pieces = ceil_div(padded, piece);
-    for_each_item(chunk.rows * pieces, gridDim.x - 1 - blockIdx.x, [&](int item) {
-      const int row = item / pieces, first = item % pieces * piece + gpu::lane();
+    // The last blocks have the fewest rows to score.
+    for_each_item(chunk.rows, gridDim.x - 1 - blockIdx.x, [&](int row) {
       const std::int64_t source = data.row(chunk, order, row);
-      float values[in_flight] = {};
-#pragma unroll
-      for (int i = 0; i < in_flight; ++i) {
-        if (first + 32 * i < data.inputs) values[i] = data.features[source * data.inputs + first + 32 * i];
-      }
       const float weight = data.weights != nullptr ? data.weights[source] : 1;
-      for (int col = item % pieces * 32 + gpu::lane(); col < data.target_cols; col += 32 * pieces) {
-        stage.targets[row * data.target_cols + col] = data.targets[source * data.target_cols + col];
+      const float* targets = data.targets + source * data.target_cols;
+      const float first_target = targets[0];
+      copy_row(data.features + source * data.inputs, data.inputs, stage.features + row * padded, padded);
+      for (int col = gpu::lane(); col < data.target_cols; col += 32) {
+        stage.targets[row * data.target_cols + col] = col == 0 ? first_target : targets[col];
       }
-      if (first == 0) stage.weights[row] = weight;
-#pragma unroll
-      for (int i = 0; i < in_flight; ++i) {
-        if (first + 32 * i < padded) stage.features[row * padded + first + 32 * i] = values[i];
-      }
+      if (gpu::lane() == 0) stage.weights[row] = weight;
     });
   }
 
@@ -114,14 +122,12 @@ struct Phases {
     const GlobalOperand<Along::depth> deltas{layer.deltas, layer.outputs, chunk.rows};
     const GlobalOperand<Along::depth> weights{run.parameters + layer.weights, layer.pitch, layer.inputs};
     for_each_row_tile(layer.inputs, [&](auto side, int row0, int col0) {
-      product.for_each_finished<decltype(side)::value>(deltas, weights, row0, col0, [&](int row, int col) {
-        gpu::prefetch(below + row * layer.inputs + col);
-      });
+      const auto slot = [&](int row, int col) { return below + row * layer.inputs + col; };
       product.run<decltype(side)::value>(
-          deltas, weights, layer.outputs, row0, col0, [&](int row, int col, float4 sums) {
-            float4& slot = as_float4(below + row * layer.inputs + col);
-            const float4 slopes = slot;
-            slot = {slopes.x * sums.x, slopes.y * sums.y, slopes.z * sums.z, slopes.w * sums.w};
+          deltas, weights, layer.outputs, row0, col0, [&](int row, int col) { return load4(slot(row, col)); },
+          [&](int row, int col, float4 sums, float4 slopes) {
+            as_float4(slot(row, col)) = {slopes.x * sums.x, slopes.y * sums.y, slopes.z * sums.z,
+                                         slopes.w * sums.w};
           });
     });
   }
@@ -138,14 +144,11 @@ struct Phases {
         return (row == BlockProduct::column_sums_row ? layer.biases : layer.weights + row * layer.pitch) +
                col;
       };
-      constexpr int size = decltype(side)::value;
-      if (chunk.marks.ends_batch) {
-        product.for_each_finished<size>(inputs, deltas, row0, col0,
-                                        [&](int row, int col) { prefetch(place(row, col)); });
-      }
-      product.run<size, true>(inputs, deltas, chunk.rows, row0, col0, [&](int row, int col, float4 sums) {
-        penalty += apply(place(row, col), sums, rate);
-      });
+      product.run<decltype(side)::value, true>(
+          inputs, deltas, chunk.rows, row0, col0, [&](int row, int col) { return fetch(place(row, col)); },
+          [&](int row, int col, float4 sums, const Fetched& fetched) {
+            penalty += apply(place(row, col), sums, fetched, rate);
+          });
     });
     return penalty;
   }
@@ -162,40 +165,48 @@ struct Phases {
         [&](auto side, int /*index*/, int row0, int col0) { visit(side, row0, col0); });
   }
 
-  /// Brings what `apply` reads into the L1 cache while the product runs.
-  __device__ __forceinline__ void prefetch(int index) const {
-    const int moments = moment_count(run.course.stepper.rule());
-    gpu::prefetch(run.parameters + index);
-    if (moments > 0) gpu::prefetch(run.first_moments + index);
-    if (moments > 1) gpu::prefetch(run.second_moments + index);
+  /// The parameters at a batch's end, and its gradients so far after its start.
+  struct Fetched {
+    Quartet quartet;
+    float4 earlier_sums{};
+  };
+
+  [[nodiscard]] __device__ __forceinline__ Fetched fetch(int index) const {
+    Fetched fetched;
+    if (!chunk.marks.starts_batch) fetched.earlier_sums = load4(plan.gradients + index);
+    if (!chunk.marks.ends_batch) return fetched;
+    fetched.quartet.parameters = load4(run.parameters + index);
+    if (moments() > 0) fetched.quartet.first = load4(run.first_moments + index);
+    if (moments() > 1) fetched.quartet.second = load4(run.second_moments + index);
+    return fetched;
   }
 
-  [[nodiscard]] __device__ __forceinline__ float apply(int index, float4 sums, float rate) const {
+  [[nodiscard]] __device__ __forceinline__ float apply(int index, float4 sums, Fetched fetched,
+                                                       float rate) const {
     if (index >= run.trained_count) return 0;
-    if (!chunk.marks.starts_batch) sums += load4(plan.gradients + index);
+    sums += fetched.earlier_sums;
     if (!chunk.marks.ends_batch) {
       as_float4(plan.gradients + index) = sums;
       return 0;
     }
+    Quartet& quartet = fetched.quartet;
     float penalty = 0;
     with_rule(run.course.stepper.rule(), [&](auto rule) {
-      constexpr Rule kind = decltype(rule)::value;
-      Quartet quartet{load4(run.parameters + index)};
-      if (moment_count(kind) > 0) quartet.first = load4(run.first_moments + index);
-      if (moment_count(kind) > 1) quartet.second = load4(run.second_moments + index);
-      penalty = quartet.update<kind>(run, index, sums, chunk.factors, rate);
-      as_float4(run.parameters + index) = quartet.parameters;
-      if (moment_count(kind) > 0) as_float4(run.first_moments + index) = quartet.first;
-      if (moment_count(kind) > 1) as_float4(run.second_moments + index) = quartet.second;
+      penalty = quartet.update<decltype(rule)::value>(run, index, sums, chunk.factors, rate);
     });
+    as_float4(run.parameters + index) = quartet.parameters;
+    if (moments() > 0) as_float4(run.first_moments + index) = quartet.first;
+    if (moments() > 1) as_float4(run.second_moments + index) = quartet.second;
     return penalty;
   }
+
+  [[nodiscard]] __device__ int moments() const { return moment_count(run.course.stepper.rule()); }
 };
 
 __global__ void __launch_bounds__(Workers::threads, 1)
     train_layered(const __grid_constant__ Run run, const __grid_constant__ LayeredPlan plan) {
   auto& control = gpu::static_shared<Control>();
-  const BlockProduct product{gpu::Shared::pinned(gpu::dynamic_shared()), plan.ring_stages};
+  const BlockProduct product{gpu::Shared(gpu::dynamic_shared()).pinned(), plan.ring_stages};
   const Standing& standing = control.ledger.standing;
   gpu::GridBarrier<Workers> grid(run.barrier);
   EpochSums sums = control.ledger.resume(run);

@@ -31,23 +31,22 @@ __device__ __forceinline__ void forward_tile(const gpu::BlockProduct& product, c
                                              const float* inputs, int rows, int row0, int col0) {
   const gpu::GlobalOperand<gpu::Along::depth> a{inputs, layer.inputs, rows};
   const gpu::GlobalOperand<gpu::Along::edge> b{parameters + layer.weights, layer.pitch, layer.outputs};
-  // A thread finishes the same columns in every row, so their biases can load beside the first slab.
-  const int my_col = col0 + gpu::BlockProduct::finished_col<Side>();
-  const float4 biases = my_col < layer.outputs ? gpu::load4(parameters + layer.biases + my_col) : float4{};
+  const auto fetch_biases = [&](int /*row*/, int col) { return gpu::load4(parameters + layer.biases + col); };
   const bool hidden = layer.deltas != layer.values;
-  product.run<Side>(a, b, layer.inputs, row0, col0, [&](int row, int col, float4 z) {
-    z += biases;
-    const int at = row * layer.outputs + col;
-    if (!hidden) {
-      gpu::as_float4(layer.values + at) = z;
-      return;
-    }
-    with_activator(activation, [&](auto activate) {
-      const Activated<float4> units = activate(z);
-      gpu::as_float4(layer.values + at) = units.value;
-      if (layer.deltas != nullptr) gpu::as_float4(layer.deltas + at) = units.slope;
-    });
-  });
+  product.run<Side>(a, b, layer.inputs, row0, col0, fetch_biases,
+                    [&](int row, int col, float4 z, float4 biases) {
+                      z += biases;
+                      const int at = row * layer.outputs + col;
+                      if (!hidden) {
+                        gpu::as_float4(layer.values + at) = z;
+                        return;
+                      }
+                      with_activator(activation, [&](auto activate) {
+                        const Activated<float4> units = activate(z);
+                        gpu::as_float4(layer.values + at) = units.value;
+                        if (layer.deltas != nullptr) gpu::as_float4(layer.deltas + at) = units.slope;
+                      });
+                    });
 }
 
 }  // namespace indwell::network::resident

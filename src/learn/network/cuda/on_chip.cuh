@@ -109,17 +109,23 @@ class Updater : Block {
 
   __device__ __forceinline__ static float4 sum_planes(gpu::Shared first, int count, int stride) {
     float4 sums = first.load4();
-    constexpr int in_flight = 7;
-#pragma unroll 1
-    for (int plane = 1; plane < count; plane += in_flight) {
-      float4 terms[in_flight] = {};
+    // By the bits of the count, which loads many at once and tests little.
+    const auto add = [&](auto planes) {
+      float4 terms[planes.value];
 #pragma unroll
-      for (int i = 0; i < in_flight; ++i) {
-        if (plane + i < count) terms[i] = (first + (plane + i) * stride).load4();
+      for (float4& term : terms) {
+        first += stride;
+        term = first.load4();
       }
 #pragma unroll
       for (const float4& term : terms) sums += term;
-    }
+    };
+    const int more = count - 1;
+    if (more == 0) return sums;
+    if ((more & 1) != 0) add(Constant<1>{});
+    if ((more & 2) != 0) add(Constant<2>{});
+#pragma unroll 1
+    for (int left = more / 4; left > 0; --left) add(Constant<4>{});
     return sums;
   }
 
@@ -158,21 +164,19 @@ class Updater : Block {
   int part_ = 4 * thread() / plan.share, part_offset_ = 4 * thread() % plan.share;
 };
 
-template <class Pass>
 struct OnChipControl {
   Ledger<Workers> ledger;
   Chunk chunks[2];
-  typename Pass::Control pass;
 };
 
 template <class Pass>
-__device__ __forceinline__ void work(const Block& block, OnChipControl<Pass>& control) {
+__device__ __forceinline__ void work(const Block& block, OnChipControl& control) {
   constexpr int everyone = OnChipPlan::workers + OnChipPlan::loaders;
   const Run& run = block.run;
   const OnChipPlan& plan = block.plan;
   const Standing& standing = control.ledger.standing;
   const Updater updater(block);
-  Pass pass(block, control.pass);
+  Pass pass(block);
   gpu::GridBarrier<Workers> grid(run.barrier);
   EpochSums sums = control.ledger.resume(run);
   updater.resume();
@@ -209,21 +213,26 @@ template <class Pass>
 __global__ void __launch_bounds__(OnChipPlan::workers + OnChipPlan::loaders, 1)
     train_on_chip(const __grid_constant__ Run run, const __grid_constant__ OnChipPlan plan) {
   constexpr int everyone = OnChipPlan::workers + OnChipPlan::loaders;
-  static_assert(sizeof(OnChipControl<Pass>) <= OnChipPlan::reserved_bytes);
-  auto& control = gpu::static_shared<OnChipControl<Pass>>();
+  static_assert(sizeof(OnChipControl) <= OnChipPlan::reserved_bytes);
+  auto& control = gpu::static_shared<OnChipControl>();
   float* shared = gpu::dynamic_shared();
   const int index = static_cast<int>(blockIdx.x);
-  const Block block{run, plan, shared, gpu::Shared::pinned(shared), index % plan.slices, index / plan.slices};
+  const Block block{
+      run, plan, shared, gpu::Shared(shared).pinned(), index % plan.slices, index / plan.slices};
 
   // Padding is zero, and stays so.
   for (int i = 4 * Block::thread(); i < plan.shared_floats; i += 4 * everyone)
     gpu::as_float4(shared + i) = {};
-  control.pass.open();
   __syncthreads();
-  if (plan.slices > 1) gpu::sync_cluster();
+  if (plan.slices > 1) {
+    if (Block::thread() < 2 * plan.planes) {
+      gpu::Mailbox{block.memory + plan.shallow.mailboxes + gpu::Mailbox::floats * Block::thread()}.open();
+    }
+    gpu::sync_cluster();
+  }
 
   if (Block::warp() < Workers::warps) {
-    work(block, control);
+    work<Pass>(block, control);
   } else {
     Loader loader{run,        plan,           block.memory,
                   block.team, run.start.last, run.course.order(run.start.last.epoch)};

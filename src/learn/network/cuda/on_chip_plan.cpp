@@ -12,7 +12,7 @@ namespace {
 
 using Plan = OnChipPlan;
 constexpr int warps = Plan::workers / 32;
-constexpr int tile = Task::small;
+constexpr int tile = Task::side;
 constexpr int task_floats = sizeof(Task) / 4;
 
 /// Cycles on an H100, fitted to a sweep of plans over twenty shapes.
@@ -78,7 +78,9 @@ double add_shallow_pass(Plan& plan, const Image& image, int warp_units) {
   shape.output = image.layers[1];
   shape.warp_units = warp_units;
   shape.unit_groups = shape.hidden.outputs / warp_units;
-  shape.inbox = reserve(plan, 2 * plan.rows * plan.slices * shape.unit_groups);
+  shape.mailboxes = reserve(plan, 4 * plan.planes);
+  shape.inbox_groups = round_up(plan.slices * shape.unit_groups, ShallowShape::inbox_multiple);
+  shape.inboxes = reserve(plan, 2 * plan.rows * shape.inbox_groups);
   const int warps_a_scheduler = ceil_div(plan.planes * shape.unit_groups, 4);
   return cycles::shallow_chunk + (plan.slices > 1 ? cycles::slice_exchange : 0) +
          (warps_a_scheduler + 1) * 0.6 * warp_units / 16 *

@@ -15,26 +15,27 @@ namespace indwell::network::resident {
 
 /// For the shallow pass, where a warp takes `warp_units` hidden units of `warp_rows` rows.
 struct ShallowShape {
-  static constexpr int warp_rows = 32;
+  static constexpr int warp_rows = 32, inbox_multiple = 8;
 
   int warp_units = 0;   ///< 16 or 32
   int unit_groups = 0;  ///< in one slice; 0 if the plan is for the deep pass
   LayerImage hidden, output;
-  /// Partial outputs, by turn (two), row group, unit group (of all slices) and row.
-  int inbox = 0;
+  /// By turn (two, so that a slice that is one turn ahead disturbs nothing) and row group: a mailbox, and the
+  /// partial outputs by unit group (of all slices, padded with zeros) and row.
+  int mailboxes = 0, inboxes = 0, inbox_groups = 0;
 };
 
 /// A tile of one of the deep pass's products. The host lists them, so that a warp spends no time finding its
 /// operands.
 struct alignas(16) Task {
-  static constexpr int small = 16, large = 32;
+  static constexpr int side = 16, tall = 32;
 
   int a = 0, a_pitch = 0, b = 0, b_pitch = 0;
   int result = 0, result_pitch = 0, depth = 0;
   int staged = 0;  ///< 1 if `a` is in the features, and so moves with the stage
   int biases = 0;  ///< or their gradients; -1 if the tile has nothing to do with them
   int slopes = 0;  ///< -1 for the last layer
-  /// A large tile is whole. A small one may have only 8 of its rows or columns in the matrix.
+  /// `tall` or `side` rows of `side` columns, or 8 of either at the matrix's edge.
   int rows = 0, cols = 0;
 };
 

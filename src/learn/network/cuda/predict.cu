@@ -24,7 +24,7 @@ __global__ void __launch_bounds__(BlockProduct::threads, 1)
     forward_layer(const __grid_constant__ LayeredPlan plan, int index, const float* parameters,
                   Activation activation, int rows) {
   constexpr int side = 64;
-  const BlockProduct product{gpu::Shared::pinned(gpu::dynamic_shared()), plan.ring_stages};
+  const BlockProduct product{gpu::Shared(gpu::dynamic_shared()).pinned(), plan.ring_stages};
   const GlobalLayer layer = plan.layers[index];
   const float* inputs = index == 0 ? plan.stages[0].features : plan.layers[index - 1].values;
   int task = static_cast<int>(blockIdx.x);

@@ -28,16 +28,7 @@ class ShallowPass : Block {
   __device__ static int row_of(int member, int index) { return index / 2 * 8 + 2 * member + index % 2; }
 
  public:
-  struct Control {
-    /// By turn, so that a slice that is one turn ahead counts in the other; and by row group.
-    gpu::Mailbox mailboxes[2][Workers::warps];
-
-    __device__ void open() {
-      if (thread() < 2 * Workers::warps) mailboxes[thread() % 2][thread() / 2].open();
-    }
-  };
-
-  __device__ ShallowPass(const Block& block, Control& control) : Block(block), control_(control) {}
+  __device__ explicit ShallowPass(const Block& block) : Block(block) {}
 
   __device__ __forceinline__ void take(Chunk::Marks marks, int stage, int turn, EpochSums& sums) const {
     const bool sliced = plan.slices > 1;
@@ -45,41 +36,36 @@ class ShallowPass : Block {
       if (!sliced) Workers::sync();
       return;
     }
-    const int all_groups = plan.slices * shape_.unit_groups;
-    gpu::Mailbox& mailbox = control_.mailboxes[turn & 1][row_group_];
-    const Shared inbox =
-        memory + shape_.inbox + ((turn & 1) * plan.planes + row_group_) * all_groups * warp_rows;
-    if (sliced && unit_group_ == 0 && lane() == 0) mailbox.expect(all_groups * warp_rows);
+    const gpu::Mailbox mailbox{mailbox_ + (turn & 1) * gpu::Mailbox::floats};
+    const int inbox = (turn & 1) * shape_.inbox_groups * warp_rows;
 
     // 1. The hidden layer, and this warp's part of the outputs.
-    const Shared features = memory + stage + plan.features + row_group_ * warp_rows * plan.feature_pitch;
-    const Shared weights = memory + shape_.output.weights + unit_ * output_pitch;
+    const Shared features = features_ + stage;
     float output_weights[units];
 #pragma unroll
     for (int unit = 0; unit < units; ++unit)
-      output_weights[unit] = (weights + 8 * unit * output_pitch).load();
-    const int row = row_group_ * warp_rows + row_of(lane() / 8, lane() % 8);
-    const float target = (memory + stage + plan.targets + row).load();
-    const float weight = (memory + stage + plan.row_weights + row).load();
+      output_weights[unit] = (output_weights_ + 8 * unit * output_pitch).load();
+    const float target = (scored_row_ + stage + plan.targets).load();
+    const float weight = (scored_row_ + stage + plan.row_weights).load();
     float output = (memory + shape_.output.biases).load();
     Hidden values;
     Hidden slopes;
     forward(features, values, slopes);
     const float4 partial = partial_outputs(values, output_weights);
-    const Shared slot =
-        inbox + (slice * shape_.unit_groups + unit_group_) * warp_rows + 8 * member() + (quad() & 4);
+    const Shared slot = slot_ + inbox;
     if (sliced) {
 #pragma unroll
       for (int first = 0; first < OnChipPlan::most_slices; first += 4) {
         if (first + quad() % 4 < plan.slices) mailbox.send(first + quad() % 4, slot, partial);
       }
+      if (unit_group_ == 0 && lane() == 0) mailbox.expect(plan.slices * shape_.unit_groups * warp_rows);
     } else if (quad() % 4 == 0) {
       slot.store(partial);
     }
 
     // 2. Each lane scores a row.
     sliced ? mailbox.wait(turn >> 1) : Workers::sync();
-    output += sum_inbox(inbox + lane(), all_groups);
+    output += sum_inbox(arrivals_ + inbox);
     EpochSums counted = sums;
     OutputRow{&output, 1, 1}.score(run, marks.training, &target, weight, counted);
     if (slice == 0 && unit_group_ == 0) sums = counted;
@@ -91,13 +77,11 @@ class ShallowPass : Block {
  private:
   __device__ __forceinline__ void forward(Shared features, Hidden& values, Hidden& slopes) const {
     const LayerImage& layer = shape_.hidden;
-    const Shared bias = memory + layer.biases + unit_;
     float biases[units];
 #pragma unroll
-    for (int unit = 0; unit < units; ++unit) biases[unit] = (bias + 8 * unit).load();
+    for (int unit = 0; unit < units; ++unit) biases[unit] = (biases_ + 8 * unit).load();
     gpu::Tile<WarpUnits, warp_rows, Along::edge, Along::depth> tile;
-    tile.template add_product<2>({memory + layer.weights + unit_group_ * WarpUnits, layer.pitch},
-                                 {features, plan.feature_pitch}, layer.inputs);
+    tile.template add_product<2>({weights_, layer.pitch}, {features, plan.feature_pitch}, layer.inputs);
     with_activator(run.activation, [&](auto activate) {
       tile.for_each_quartet([&](int down, int across, float4 z) {
         const int unit = down / 8, i = across / 4;
@@ -132,20 +116,19 @@ class ShallowPass : Block {
     return {sums[0], sums[1], sums[2], sums[3]};
   }
 
-  __device__ __forceinline__ static float sum_inbox(Shared first, int count) {
-    constexpr int in_flight = 16;
+  [[nodiscard]] __device__ __forceinline__ float sum_inbox(Shared next) const {
+    constexpr int in_flight = ShallowShape::inbox_multiple;
     float sum = 0;
+    int left = shape_.inbox_groups;
 #pragma unroll 1
-    for (; count > 0; count -= in_flight, first += in_flight * warp_rows) {
-      float terms[in_flight] = {};
+    do {
+      float terms[in_flight];
 #pragma unroll
-      for (int i = 0; i < in_flight; ++i) {
-        if (i < count) terms[i] = (first + i * warp_rows).load();
-      }
+      for (int i = 0; i < in_flight; ++i) terms[i] = (next + i * warp_rows).load();
 #pragma unroll
-      for (int i = 0; i < in_flight / 4; ++i)
-        sum += (terms[4 * i] + terms[4 * i + 1]) + (terms[4 * i + 2] + terms[4 * i + 3]);
-    }
+      for (int i = 0; i < in_flight; i += 2) sum += terms[i] + terms[i + 1];
+      next += in_flight * warp_rows;
+    } while ((left -= in_flight) > 0);
     return sum;
   }
 
@@ -153,8 +136,7 @@ class ShallowPass : Block {
   __device__ __forceinline__ void backward(Shared features, float scored_delta,
                                            const float (&output_weights)[units], const Hidden& values,
                                            Hidden& deltas, bool first_chunk) const {
-    const Shared plane = memory + plan.gradients + row_group_ * run.image_size;
-    const LayerImage& layer = shape_.hidden;
+    const auto add = [&](Shared place, float sum) { place.store(first_chunk ? sum : sum + place.load()); };
 
     // The output's weights and bias, and the hidden biases.
     float weight_sums[units] = {};
@@ -176,17 +158,15 @@ class ShallowPass : Block {
       const float sum =
           gpu::sum_and_share_out(gpu::sum_and_share_out(weight_sums[pair], weight_sums[pair + 1], 1),
                                  gpu::sum_and_share_out(bias_sums[pair], bias_sums[pair + 1], 1), 2);
-      const int unit = unit_ + 8 * (pair + member() % 2);
-      (plane + (member() < 2 ? shape_.output.weights + unit * output_pitch : layer.biases + unit))
-          .add(sum, first_chunk);
+      add(unit_sum_ + 8 * pair * (member() < 2 ? output_pitch : 1), sum);
     }
     output_sum = gpu::sum_lanes(output_sum, 4);
-    if (unit_group_ == 0 && lane() == 0) (plane + shape_.output.biases).add(output_sum, first_chunk);
-    add_weight_gradients(features, deltas, plane, first_chunk);
+    if (unit_group_ == 0 && lane() == 0) add(plane_ + shape_.output.biases, output_sum);
+    add_weight_gradients(features, deltas, first_chunk);
   }
 
   /// Sixteen inputs at a time. The deltas lie in the registers just as a product's left side must.
-  __device__ __forceinline__ void add_weight_gradients(Shared features, const Hidden& deltas, Shared plane,
+  __device__ __forceinline__ void add_weight_gradients(Shared features, const Hidden& deltas,
                                                        bool first_chunk) const {
     constexpr int down = units / 2;
     gpu::Strip strips[down][4];
@@ -197,7 +177,7 @@ class ShallowPass : Block {
           {deltas[unit][row], deltas[unit + 1][row], deltas[unit][row + 1], deltas[unit + 1][row + 1]});
     }
     const LayerImage& layer = shape_.hidden;
-    Shared place = plane + layer.weights + 2 * member() * layer.pitch + unit_;
+    Shared place = weight_sums_;
 #pragma unroll 1
     for (int input = 0; input < layer.inputs; input += 16, place += 16 * layer.pitch) {
       gpu::Fragment sums[down];
@@ -213,7 +193,8 @@ class ShallowPass : Block {
           }
         }
       };
-      gpu::StripReader<Along::edge, true, false> inputs({features + input, plan.feature_pitch});
+      gpu::StripReader<Along::edge, gpu::Spread::adjacent_depths, false> inputs(
+          {features + input, plan.feature_pitch});
 #pragma unroll
       for (int k = 0; k < 4; ++k, inputs.advance()) {
         const gpu::Strip strip(inputs.read(0));
@@ -226,10 +207,29 @@ class ShallowPass : Block {
     }
   }
 
-  Control& control_;
   const ShallowShape& shape_ = plan.shallow;
   int row_group_ = warp() / shape_.unit_groups, unit_group_ = warp() % shape_.unit_groups;
   int unit_ = unit_group_ * WarpUnits + quad();  ///< this thread's first, in the slice
+
+  // This thread's places, for the first stage and turn.
+  Shared features_ = (memory + plan.features + row_group_ * warp_rows * plan.feature_pitch).pinned();
+  Shared scored_row_ = (memory + row_group_ * warp_rows + row_of(lane() / 8, lane() % 8)).pinned();
+  Shared weights_ = (memory + shape_.hidden.weights + unit_group_ * WarpUnits).pinned();
+  Shared biases_ = (memory + shape_.hidden.biases + unit_).pinned();
+  Shared output_weights_ = (memory + shape_.output.weights + unit_ * output_pitch).pinned();
+  Shared mailbox_ = (memory + shape_.mailboxes + 2 * row_group_ * gpu::Mailbox::floats).pinned();
+  Shared inbox_ = memory + shape_.inboxes + 2 * row_group_ * shape_.inbox_groups * warp_rows;
+  Shared slot_ =
+      (inbox_ + (slice * shape_.unit_groups + unit_group_) * warp_rows + 8 * member() + (quad() & 4))
+          .pinned();
+  Shared arrivals_ = (inbox_ + lane()).pinned();
+  Shared plane_ = (memory + plan.gradients + row_group_ * run.image_size).pinned();
+  Shared weight_sums_ =
+      (plane_ + shape_.hidden.weights + 2 * member() * shape_.hidden.pitch + unit_).pinned();
+  /// Two members of a quad keep its units' output-weight gradients, and two their bias gradients.
+  Shared unit_sum_ = (member() < 2 ? plane_ + shape_.output.weights + (unit_ + 8 * member()) * output_pitch
+                                   : plane_ + shape_.hidden.biases + unit_ + 8 * (member() - 2))
+                         .pinned();
 };
 
 }  // namespace
