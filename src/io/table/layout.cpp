@@ -51,7 +51,11 @@ bool looks_unsplit(const Field& field) {
 }
 
 /// The separator that gives rows of one width and clean fields. A file of one column gets the comma.
-char choose_separator(std::string_view text) {
+char choose_separator(std::string_view text, const Expectation& expected) {
+  // The one column of a model that needs no more may hold spaces or decimal commas.
+  if (expected.names.size() == 1 &&
+      name_key(text.substr(0, text.find_first_of("\r\n"))) == name_key(expected.names[0]))
+    return ';';
   char best = ',';
   double best_score = 0;
   for (const char separator : {'\t', ';', '|', ',', ' '}) {
@@ -154,7 +158,7 @@ struct Start {
 };
 
 /// The header is the fullest of the lines above the first that is plainly data.
-Start find_start(Records records, std::size_t width, std::optional<bool> header,
+Start find_start(Records records, char separator, std::size_t width, std::optional<bool> header,
                  const Expectation& expected) {
   std::size_t columns = 0;
   for (const Record& record : records) columns = std::max(columns, std::min(count_filled(record), width));
@@ -179,8 +183,10 @@ Start find_start(Records records, std::size_t width, std::optional<bool> header,
       continue;
     }
     const std::pair rank(record.fields.size() == width, count_distinct(record));
-    // A row of group names or units repeats itself more than the names do.
-    if (!best || rank > best_rank) std::tie(best, best_rank) = std::pair(row, rank);
+    // A row of group names or units repeats itself more than the names do. A title's words can pass for
+    // names.
+    const bool after_title = separator == ' ' && evidence > 1 && rank == best_rank;
+    if (!best || rank > best_rank || after_title) std::tie(best, best_rank) = std::pair(row, rank);
   }
   if (best) return {*best, true};
   if (row == std::min(records.size(), most_title_lines)) row = 0;
@@ -228,7 +234,9 @@ std::vector<Record> sample_records(std::string_view text, char separator, std::s
   Record record;
   for (std::size_t fields = 0; scanner.at != scanner.end() && records.size() < most && fields < 200'000;) {
     scanner.read_record(record);
-    if (scanner.unclosed && !records.empty()) break;
+    // The text may end within a record, but a header and one row are needed, to say what is wrong with that
+    // row.
+    if (scanner.unclosed && records.size() > 1) break;
     if (is_filler(record, width == 0 ? record.fields.size() : width)) continue;
     fields += record.fields.size();
     records.push_back(record);
@@ -240,13 +248,15 @@ Layout find_layout(Window& window, const ReadOptions& options, const Expectation
   Layout layout;
   const std::optional<char> declared = take_separator_line(window);
   const std::string_view text = window.text();
-  layout.separator = options.separator ? *options.separator : declared ? *declared : choose_separator(text);
+  layout.separator = options.separator ? *options.separator
+                     : declared        ? *declared
+                                       : choose_separator(text, expected);
   std::size_t width = usual_width(sample_records(text, layout.separator, 0, layout_rows)).first;
   if (width == 0)
     throw InputError(fmt::format("{} is empty; give a file that holds a table", window.file().name()));
 
   const std::vector<Record> records = sample_records(text, layout.separator, width, layout_rows);
-  const Start start = find_start(records, width, options.header, expected);
+  const Start start = find_start(records, layout.separator, width, options.header, expected);
   const Record& first = records[start.record];
   const Records body = Records(records).subspan(start.record + start.is_header);
   if (body.empty()) {

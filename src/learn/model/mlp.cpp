@@ -75,7 +75,7 @@ Recipe find_recipe(const MlpOptions& options, TrainingOptions training, const Ne
   const bool few_rows = rows <= 8000;
   std::vector<Recipe> recipes;
   for (const double penalty :
-       few_rows ? std::vector{0.1, 0.6, 3.0, 15.0, 75.0} : std::vector{mild, 20.0, 120.0})
+       few_rows ? std::vector{0.1, 0.6, 3.0, 10.0, 30.0, 90.0} : std::vector{mild, 20.0, 120.0})
     recipes.push_back({usual, penalty});
   if (rows > 50 * std::ssize(network.parameters)) recipes.resize(1);
   if (!options.activation && !options.hidden.empty())

@@ -14,12 +14,12 @@ namespace indwell::model {
 /// A column is given by its name, or its number from 1. An entry may list several, between commas.
 struct ProblemOptions {
   /// The last column, if there are none.
-  std::vector<std::string> targets;
-  std::vector<std::string> weight, drop, categorical;
+  std::vector<std::string> targets = {};
+  std::vector<std::string> weight = {}, drop = {}, categorical = {};
   /// `classify` with several targets means `multilabel`.
-  std::optional<Task> task;
+  std::optional<Task> task = {};
   std::size_t most_categories = 0;
-  ReadOptions read;
+  ReadOptions read = {};
 };
 
 /// A table whose rows have known answers.

@@ -55,7 +55,7 @@ Recipe choose_recipe(std::span<const Recipe> recipes, const Network& start, cons
   const std::int64_t rows = data.features.rows;
   const bool costly = start.parameters.size() > 50'000;
   const auto used_folds = static_cast<std::size_t>(
-      std::clamp<std::int64_t>(ceil_div(enough_rows * folds, rows), 1, costly ? 1 : 3));
+      std::clamp<std::int64_t>(ceil_div(enough_rows * folds, rows), 1, costly ? 1 : 4));
   std::vector<double> errors(used_folds * recipes.size());
 
   // On a CPU the runs are too small to split, so each thread takes whole ones.
