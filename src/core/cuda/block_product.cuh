@@ -18,21 +18,22 @@ struct GlobalOperand {
 };
 
 /// One thread's part in copying an operand's slabs, with zeros for whatever lies outside the matrix.
-template <Along Order, int Side, int Slab, int Padding, int Threads>
+template <Along Order, int Side, int Slab, int Threads>
 class SlabLoader {
   static constexpr bool by_depth = Order == Along::depth;
   static constexpr int width = by_depth ? Slab : Side, lines = by_depth ? Side : Slab;
   static constexpr int lines_a_pass = Threads / (width / 4);
+  static_assert(lines_a_pass % 8 == 0, "a thread's lines are all swapped, or none");
 
  public:
-  static constexpr int pitch = width + Padding, floats = lines * pitch;
+  static constexpr int pitch = width + 8, floats = lines * pitch;
 
   __device__ SlabLoader(GlobalOperand<Order> matrix, int edge0, int depth) : pitch_(matrix.pitch) {
     const int line = static_cast<int>(threadIdx.x / (width / 4)),
               offset = static_cast<int>(threadIdx.x % (width / 4) * 4);
     const int row = line + (by_depth ? edge0 : 0), col = offset + (by_depth ? 0 : edge0);
     next_ = matrix.data + (row * pitch_ + col);
-    place_ = line * pitch + offset;
+    place_ = line * pitch + (by_depth ? offset ^ (line & 4) : offset);
     rows_left_ = (by_depth ? matrix.edge : depth) - row;
     cols_left_ = (by_depth ? depth : matrix.edge) - col;
   }
@@ -54,14 +55,11 @@ class SlabLoader {
 
 struct BlockProduct {
   static constexpr int threads = 256;
-  static constexpr int most_stages = 4, stage_floats = 9344;
+  static constexpr int most_stages = 4, stage_floats = 10240;
   /// Given to an epilogue as the row of `b`'s column sums.
   static constexpr int column_sums_row = -1;
 
-  /// The ring also holds the warps' sums at the end.
-  __host__ __device__ static constexpr int shared_bytes(int stages) {
-    return 4 * (stages > 1 ? stages * stage_floats : 8 * 33 * 36);
-  }
+  __host__ __device__ static constexpr int shared_bytes(int stages) { return 4 * stages * stage_floats; }
 
   Shared ring;
   int stages;
@@ -116,10 +114,10 @@ struct BlockProduct {
     const int my_share = warp % shares, my_col = warp / shares % side_warps * 32;
     const int my_row = warp / shares / side_warps * 32;
 
-    SlabLoader<OrderA, Side, slab, 4, threads> left(a, row0, depth);
-    SlabLoader<OrderB, Side, slab, OrderA == OrderB ? 4 : 8, threads> right(b, col0, depth);
+    SlabLoader<OrderA, Side, slab, threads> left(a, row0, depth);
+    SlabLoader<OrderB, Side, slab, threads> right(b, col0, depth);
     static_assert(left.floats + right.floats <= stage_floats);
-    Tile<32, 32, OrderA, OrderB> tile;
+    Tile<32, 32, OrderA, OrderB, Padding::whole_sector> tile;
     const bool inside = row0 + my_row < a.edge && col0 + my_col < b.edge;
     const int ahead = (stages - 1) * slab;
     // The two warps of a scheduler copy at different times, so that one of them multiplies meanwhile.

@@ -1,7 +1,7 @@
 // A warp's float32 matrix product, from shared memory to registers.
 #pragma once
 
-#include <cstdint>
+#include <type_traits>
 
 #include "core/cuda/fragment.cuh"
 #include "core/cuda/memory.cuh"
@@ -11,8 +11,16 @@ namespace indwell::gpu {
 /// Which index of an operand is contiguous: the one that is summed over, or the one that the result keeps.
 enum class Along : bool { depth, edge };
 
-/// A matrix in shared memory. Reads are free of bank conflicts if the pitch is 4 modulo 8; but if only one
-/// operand of a product lies along its edge, that one wants 8 modulo 16.
+/// How the operands of a product avoid bank conflicts.
+enum class Padding : bool {
+  /// Pitches are 4 modulo 8; but if only one operand lies along its edge, that one's is 8 modulo 16.
+  half_sector,
+  /// Pitches are 8 modulo 16, which background copies fill twice as fast. In an operand that lies along its
+  /// depth, lines 4 to 7 of every 8 have the halves of each 8 floats swapped.
+  whole_sector,
+};
+
+/// A matrix in shared memory.
 template <Along Order>
 struct Operand {
   Shared data;
@@ -26,43 +34,49 @@ struct Operand {
 /// Eight rows in an order in which a half warp's pairs, at a pitch of 4 modulo 8, fall in different banks.
 __device__ __forceinline__ int interleaved(int row) { return row % 4 * 2 + row / 4; }
 
-/// How a reader of an operand that lies along its edge spreads a strip over the warp.
-enum class Spread : std::uint8_t {
-  plain,            ///< a member takes depths four apart, as the reader of an operand along its depth does
-  adjacent_depths,  ///< spares a pitch of 4 modulo 8 bank conflicts; the other side must agree
-  adjacent_both,    ///< a quad also takes adjacent lines, in one load
-};
-
-/// Walks down an operand, a strip at a time. A `Left` operand that lies along its depth is interleaved.
-template <Along Order, Spread Kind, bool Left>
-class StripReader {
+/// Walks down an operand that lies along its depth, a strip at a time. A member gets depths four apart.
+template <bool Left, Padding Pad>
+class DepthReader {
  public:
-  __device__ explicit StripReader(Operand<Order> operand) : place_(operand.data), pitch_(operand.pitch) {
-    if constexpr (Order == Along::depth) {
-      // The blocks come in the order in which tensor cores want that side's registers.
-      const int line = Left ? interleaved(lane() % 8) + (lane() & 8) : lane() % 8 + lane() / 16 * 8;
-      place_ += line * pitch_ + (Left ? lane() / 16 : lane() / 8 % 2) * 4;
-    } else {
-      place_ += (Kind == Spread::plain ? 1 : 2) * member() * pitch_ +
-                (Kind == Spread::adjacent_both ? 2 : 1) * quad();
-    }
+  __device__ explicit DepthReader(Operand<Along::depth> operand)
+      : place_(operand.data), pitch_(operand.pitch) {
+    // The blocks come in the order in which tensor cores want that side's registers.
+    const int line = Left ? interleaved(lane() % 8) + (lane() & 8) : lane() % 8 + lane() / 16 * 8;
+    const int half = (Left ? lane() / 16 : lane() / 8 % 2) * 4;
+    place_ += line * pitch_ + (Pad == Padding::whole_sector ? half ^ (line & 4) : half);
   }
 
   /// The `index`th sixteen lines.
   [[nodiscard]] __device__ __forceinline__ float4 read(int index) const {
-    if constexpr (Order == Along::depth) {
-      const float4 blocks = (place_ + 16 * index * pitch_).load_blocks();
-      return Left ? blocks : float4{blocks.x, blocks.z, blocks.y, blocks.w};
-    }
-    const Shared first = place_ + 16 * index, second = first + (Kind == Spread::plain ? 4 : 1) * pitch_;
-    if constexpr (Kind == Spread::adjacent_both) {
-      const float2 near = first.load2(), far = second.load2();
-      return {near.x, near.y, far.x, far.y};
-    }
-    return {first.load(), (first + 8).load(), second.load(), (second + 8).load()};
+    const float4 blocks = (place_ + 16 * index * pitch_).load_blocks();
+    return Left ? blocks : float4{blocks.x, blocks.z, blocks.y, blocks.w};
   }
 
-  __device__ void advance() { place_ += Order == Along::depth ? 8 : 8 * pitch_; }
+  __device__ void advance() { place_ += 8; }
+
+ private:
+  Shared place_;
+  int pitch_;
+};
+
+/// The same for an operand that lies along its edge. A member's depths are `DepthsApart`, 1 or 4, and a
+/// quad's lines `LinesApart`, 8 or, in one load, 1.
+template <int DepthsApart, int LinesApart>
+class EdgeReader {
+ public:
+  __device__ explicit EdgeReader(Operand<Along::edge> operand) : place_(operand.data), pitch_(operand.pitch) {
+    place_ += (DepthsApart == 1 ? 2 : 1) * member() * pitch_ + (LinesApart == 1 ? 2 : 1) * quad();
+  }
+
+  [[nodiscard]] __device__ __forceinline__ float4 read(int index) const {
+    const auto pair = [](Shared at) {
+      return LinesApart == 1 ? at.load2() : float2{at.load(), (at + 8).load()};
+    };
+    const float2 near = pair(place_ + 16 * index), far = pair(place_ + 16 * index + DepthsApart * pitch_);
+    return {near.x, near.y, far.x, far.y};
+  }
+
+  __device__ void advance() { place_ += 8 * pitch_; }
 
  private:
   Shared place_;
@@ -70,12 +84,15 @@ class StripReader {
 };
 
 /// `Rows` x `Cols` sums, spread over a warp's registers. The whole warp calls each method.
-template <int Rows, int Cols, Along OrderA, Along OrderB>
+template <int Rows, int Cols, Along OrderA, Along OrderB, Padding Pad = Padding::half_sector>
 class Tile {
   static_assert(Rows % 16 == 0 && Cols % 16 == 0, "a tile is made of 16 x 16 fragments");
   static constexpr int down = Rows / 16, across = Cols / 16;
   static constexpr bool adjacent = OrderA == Along::edge && OrderB == Along::edge;
-  static constexpr Spread spread = adjacent ? Spread::adjacent_both : Spread::plain;
+  template <Along Order, bool Left>
+  using Reader =
+      std::conditional_t<Order == Along::depth, DepthReader<Left, Pad>,
+                         EdgeReader<adjacent && Pad == Padding::half_sector ? 1 : 4, adjacent ? 1 : 8>>;
   /// A small tile has registers to spare, and too few products to hide their latency.
   static constexpr bool separate_corrections = down * across <= 2;
   /// Tensor cores truncate as they add, so their sums move to ordinary floats after this depth at most.
@@ -87,8 +104,8 @@ class Tile {
   /// Adds the product of `a`, whose edge gives the rows, and `b`. `depth` is a positive multiple of 8.
   template <int Unroll>
   __device__ __forceinline__ void add_product(Operand<OrderA> a, Operand<OrderB> b, int depth) {
-    StripReader<OrderA, spread, true> left(a);
-    StripReader<OrderB, spread, false> right(b);
+    Reader<OrderA, true> left(a);
+    Reader<OrderB, false> right(b);
 #pragma unroll 1
     do {
       Fragment sums[down][across];
@@ -165,9 +182,8 @@ class Tile {
   }
 
  private:
-  template <class Left, class Right>
   __device__ __forceinline__ void step(Fragment (&sums)[down][across], Fragment (&corrections)[down][across],
-                                       Left& left, Right& right) {
+                                       Reader<OrderA, true>& left, Reader<OrderB, false>& right) {
     Strip strips[down];
 #pragma unroll
     for (int m = 0; m < down; ++m) strips[m] = Strip(left.read(m));

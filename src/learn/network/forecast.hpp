@@ -13,11 +13,11 @@ namespace indwell::network {
 /// A pass over `rows` in steps of `batch`. Training takes three products a layer; prediction takes one.
 inline Forecast forecast(const Architecture& architecture, double rows, double batch, int products,
                          int threads) {
-  constexpr double cpu_rate = 35e9;  // multiply-adds a second, on one thread
-  constexpr double gpu_rate = 15e12;
-  constexpr double work_per_thread = 5e5;  // below this in a step, another thread does not pay
+  constexpr double cpu_rate = 40e9;  // multiply-adds a second, on one thread
+  constexpr double gpu_rate = 12e12;
+  constexpr double work_per_thread = 7e5;  // below this in a step, another thread does not pay
   constexpr double gpu_call_seconds = 150e-6;
-  constexpr double gpu_layer_seconds = 1.5e-6;
+  constexpr double gpu_layer_seconds = 2.5e-6;
 
   const double row_work = products * static_cast<double>(architecture.offset(architecture.layers()));
   const double usable_threads = threads > 0 ? threads : available_threads();

@@ -57,11 +57,11 @@ class DeepPass : Block {
       const gpu::Operand<OrderA> a{memory + task.a + task.staged * stage_, task.a_pitch};
       const gpu::Operand<OrderB> b{memory + task.b, task.b_pitch};
       const auto multiply = [&](auto tile) {
-        tile.template add_product<2>(a, b, task.depth);
+        tile.template add_product<Task::side * Task::side * 4 / (tile.rows * tile.cols)>(a, b, task.depth);
         finish(task, tile);
       };
       if (task.rows == Task::tall) {
-        multiply(gpu::Tile<Task::tall, Task::side, OrderA, OrderB>{});
+        multiply(gpu::Tile<Task::tall, OrderA == Along::edge ? Task::tall : Task::side, OrderA, OrderB>{});
       } else {
         multiply(gpu::Tile<Task::side, Task::side, OrderA, OrderB>{});
       }
@@ -134,7 +134,7 @@ class DeepPass : Block {
   __device__ __forceinline__ static void for_each_gradient(const Task& task, Tile& tile, Put put) {
     const int first = task.result + first_place(task, tile);
     tile.for_each_run([&](int row, int col, float4 sums) {
-      if (tile.first_row() < task.rows && tile.first_col() < task.cols)
+      if (Tile::rows == Task::tall || (tile.first_row() < task.rows && tile.first_col() < task.cols))
         put(first + row * task.result_pitch + col, sums);
     });
     if (task.biases < 0) return;
@@ -171,6 +171,10 @@ class DeepPass : Block {
 
 }  // namespace
 
-OnChipKernel deep_kernel() { return train_on_chip<DeepPass>; }
+OnChipKernel deep_kernel(Exchange exchange) {
+  if (exchange == Exchange::none) return train_on_chip<DeepPass, Exchange::none>;
+  return exchange == Exchange::cluster ? train_on_chip<DeepPass, Exchange::cluster>
+                                       : train_on_chip<DeepPass, Exchange::l2>;
+}
 
 }  // namespace indwell::network::resident

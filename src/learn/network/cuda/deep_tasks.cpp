@@ -10,17 +10,17 @@ namespace {
 struct Product {
   Task whole;
   int a_per_row = 0, b_per_col = 0;
-  bool biases_in_first_row_only = false;
+  bool gradients = false;  ///< of weights; the first row of tiles also sums those of the biases
 
-  [[nodiscard]] Task tile(int row, int col, int height) const {
+  [[nodiscard]] Task tile(int row, int col, int height, int width) const {
     Task task = whole;
     task.a += row * a_per_row;
     task.b += col * b_per_col;
     task.result += row * whole.result_pitch + col;
     if (whole.slopes >= 0) task.slopes += row * whole.result_pitch + col;
-    task.biases = biases_in_first_row_only && row > 0 ? -1 : whole.biases + col;
+    task.biases = gradients && row > 0 ? -1 : whole.biases + col;
     task.rows = std::min(whole.rows - row, height);
-    task.cols = std::min(whole.cols - col, Task::side);
+    task.cols = std::min(whole.cols - col, width);
     return task;
   }
 };
@@ -29,12 +29,16 @@ struct Product {
 std::vector<Task> cut(std::span<const Product> products, bool wanted) {
   std::vector<Task> tasks;
   for (const bool tall : {true, false}) {
-    const int height = tall ? Task::tall : Task::side;
     for (const Product& product : products) {
-      const int tall_rows = wanted ? product.whole.rows / Task::tall * Task::tall : 0;
-      for (int row = tall ? 0 : tall_rows; row < (tall ? tall_rows : product.whole.rows); row += height) {
-        for (int col = 0; col < product.whole.cols; col += Task::side)
-          tasks.push_back(product.tile(row, col, height));
+      const Task& whole = product.whole;
+      const int height = tall ? Task::tall : Task::side, width = product.gradients ? height : Task::side;
+      const int tall_rows = wanted ? whole.rows / Task::tall * Task::tall : 0;
+      const int tall_cols = product.gradients ? whole.cols / Task::tall * Task::tall : whole.cols;
+      for (int row = 0; row < whole.rows; row += height) {
+        for (int col = 0; col < whole.cols; col += width) {
+          if (tall == (row < tall_rows && col < tall_cols))
+            tasks.push_back(product.tile(row, col, height, width));
+        }
       }
     }
   }
@@ -48,10 +52,10 @@ double phase_cycles(std::span<const Task> tasks) {
   std::array<double, warps> alone{};
   std::array<double, schedulers> together{};
   for (std::size_t i = 0; i < tasks.size(); ++i) {
-    const bool tall = tasks[i].rows == Task::tall;
+    const int fragments = ceil_div(tasks[i].rows, Task::side) * ceil_div(tasks[i].cols, Task::side);
     const int steps = tasks[i].depth / 8;
-    alone[i % warps] += tall ? 550 + 165 * steps : 450 + 115 * steps;
-    together[i % schedulers] += tall ? 330 + 120 * steps : 250 + 76 * steps;
+    alone[i % warps] += 400 + 110 * fragments + (60 + 52 * fragments) * steps;
+    together[i % schedulers] += 180 + 80 * fragments + (30 + 48 * fragments) * steps;
   }
   return 150 + std::max(std::ranges::max(alone), std::ranges::max(together));
 }
@@ -124,7 +128,7 @@ DeepTasks::DeepTasks(const Image& image, const OnChipPlan& plan) {
                                      .cols = layer.outputs},
                            .a_per_row = 1,
                            .b_per_col = 1,
-                           .biases_in_first_row_only = true});
+                           .gradients = true});
     }
     in = out;
   }

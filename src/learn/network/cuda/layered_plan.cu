@@ -12,7 +12,7 @@ using gpu::BlockProduct;
 constexpr double chunk_floats = 8e6, chunk_multiply_adds = 4e9;
 
 /// Cycles on an H100.
-constexpr double phase_cycles = 4500, multiply_adds_per_cycle = 110;
+constexpr double phase_cycles = 5400, multiply_adds_per_cycle = 85;
 
 int chunk_rows(const Image& image, std::int64_t rows) {
   double row_floats = 2.0 * image.layers.front().inputs;

@@ -55,7 +55,7 @@ class ShallowPass : Block {
     const Shared slot = slot_ + inbox;
     if (sliced) {
 #pragma unroll
-      for (int first = 0; first < OnChipPlan::most_slices; first += 4) {
+      for (int first = 0; first < OnChipPlan::largest_cluster; first += 4) {
         if (first + quad() % 4 < plan.slices) mailbox.send(first + quad() % 4, slot, partial);
       }
       if (unit_group_ == 0 && lane() == 0) mailbox.expect(plan.slices * shape_.unit_groups * warp_rows);
@@ -81,7 +81,8 @@ class ShallowPass : Block {
 #pragma unroll
     for (int unit = 0; unit < units; ++unit) biases[unit] = (biases_ + 8 * unit).load();
     gpu::Tile<WarpUnits, warp_rows, Along::edge, Along::depth> tile;
-    tile.template add_product<2>({weights_, layer.pitch}, {features, plan.feature_pitch}, layer.inputs);
+    tile.template add_product<WarpUnits == 16 ? 4 : 2>({weights_, layer.pitch},
+                                                       {features, plan.feature_pitch}, layer.inputs);
     with_activator(run.activation, [&](auto activate) {
       tile.for_each_quartet([&](int down, int across, float4 z) {
         const int unit = down / 8, i = across / 4;
@@ -165,7 +166,7 @@ class ShallowPass : Block {
     add_weight_gradients(features, deltas, first_chunk);
   }
 
-  /// Sixteen inputs at a time. The deltas lie in the registers just as a product's left side must.
+  /// The deltas lie in the registers just as a product's left side must.
   __device__ __forceinline__ void add_weight_gradients(Shared features, const Hidden& deltas,
                                                        bool first_chunk) const {
     constexpr int down = units / 2;
@@ -176,35 +177,50 @@ class ShallowPass : Block {
       strips[i / 4][i % 4] = gpu::Strip(
           {deltas[unit][row], deltas[unit + 1][row], deltas[unit][row + 1], deltas[unit + 1][row + 1]});
     }
-    const LayerImage& layer = shape_.hidden;
-    Shared place = weight_sums_;
+    // Two fragments at a time keep the tensor cores busy.
+    int input = 0;
 #pragma unroll 1
-    for (int input = 0; input < layer.inputs; input += 16, place += 16 * layer.pitch) {
-      gpu::Fragment sums[down];
-      gpu::Fragment corrections[down];
-      const auto for_each_sum = [&](auto visit) {
+    for (; down == 1 && input + 16 < shape_.hidden.inputs; input += 32)
+      add_fragments<2>(strips, features, input, first_chunk);
+#pragma unroll 1
+    for (; input < shape_.hidden.inputs; input += 16) add_fragments<1>(strips, features, input, first_chunk);
+  }
+
+  template <int Across, int Down>
+  __device__ __forceinline__ void add_fragments(const gpu::Strip (&strips)[Down][4], Shared features,
+                                                int input, bool first_chunk) const {
+    constexpr int count = Down * Across;
+    gpu::Fragment sums[count];
+    gpu::Fragment corrections[count];
+    gpu::EdgeReader<1, 8> inputs({features + input, plan.feature_pitch});
 #pragma unroll
-        for (int n = 0; n < 2; ++n) {
-          if (input + 8 * n >= layer.inputs) break;
+    for (int k = 0; k < 4; ++k, inputs.advance()) {
 #pragma unroll
-          for (int i = 0; i < 4 * down; ++i) {
-            visit(place + (8 * n + i % 2) * layer.pitch + i / 2 * 8, sums[i / 4].at[n][i % 4],
-                  corrections[i / 4].at[n][i % 4]);
-          }
-        }
-      };
-      gpu::StripReader<Along::edge, gpu::Spread::adjacent_depths, false> inputs(
-          {features + input, plan.feature_pitch});
+      for (int n = 0; n < Across; ++n) {
+        const gpu::Strip strip(inputs.read(n));
 #pragma unroll
-      for (int k = 0; k < 4; ++k, inputs.advance()) {
-        const gpu::Strip strip(inputs.read(0));
-#pragma unroll
-        for (int m = 0; m < down; ++m) gpu::multiply_add(sums[m], corrections[m], strips[m][k], strip);
+        for (int m = 0; m < Down; ++m)
+          gpu::multiply_add(sums[n * Down + m], corrections[n * Down + m], strips[m][k], strip);
       }
-      if (!first_chunk)
-        for_each_sum([](Shared at, float& /*sum*/, float& correction) { correction += at.load(); });
-      for_each_sum([](Shared at, float sum, float correction) { at.store(sum + correction); });
     }
+
+    const int pitch = shape_.hidden.pitch;
+    const Shared first = weight_sums_ + input * pitch;
+    const auto for_each_sum = [&](auto visit) {
+#pragma unroll
+      for (int n = 0; n < 2 * Across; ++n) {
+        if (n + 1 == 2 * Across && input + 8 * n >= shape_.hidden.inputs) break;
+#pragma unroll
+        for (int i = 0; i < 4 * Down; ++i) {
+          const int fragment = n / 2 * Down + i / 4;
+          visit(first + (8 * n + i % 2) * pitch + i / 2 * 8, sums[fragment].at[n % 2][i % 4],
+                corrections[fragment].at[n % 2][i % 4]);
+        }
+      }
+    };
+    if (!first_chunk)
+      for_each_sum([](Shared at, float& /*sum*/, float& correction) { correction += at.load(); });
+    for_each_sum([](Shared at, float sum, float correction) { at.store(sum + correction); });
   }
 
   const ShallowShape& shape_ = plan.shallow;
@@ -217,7 +233,7 @@ class ShallowPass : Block {
   Shared weights_ = (memory + shape_.hidden.weights + unit_group_ * WarpUnits).pinned();
   Shared biases_ = (memory + shape_.hidden.biases + unit_).pinned();
   Shared output_weights_ = (memory + shape_.output.weights + unit_ * output_pitch).pinned();
-  Shared mailbox_ = (memory + shape_.mailboxes + 2 * row_group_ * gpu::Mailbox::floats).pinned();
+  Shared mailbox_ = (memory + plan.mailboxes + 2 * row_group_ * gpu::Mailbox::floats).pinned();
   Shared inbox_ = memory + shape_.inboxes + 2 * row_group_ * shape_.inbox_groups * warp_rows;
   Shared slot_ =
       (inbox_ + (slice * shape_.unit_groups + unit_group_) * warp_rows + 8 * member() + (quad() & 4))
@@ -232,10 +248,16 @@ class ShallowPass : Block {
                          .pinned();
 };
 
+template <int WarpUnits>
+OnChipKernel kernel_with(Exchange exchange) {
+  using Pass = ShallowPass<WarpUnits>;
+  return exchange == Exchange::none ? train_on_chip<Pass, Exchange::none> : train_on_chip<Pass, Exchange::l2>;
+}
+
 }  // namespace
 
-OnChipKernel shallow_kernel(int warp_units) {
-  return warp_units == 16 ? train_on_chip<ShallowPass<16>> : train_on_chip<ShallowPass<32>>;
+OnChipKernel shallow_kernel(int warp_units, Exchange exchange) {
+  return warp_units == 16 ? kernel_with<16>(exchange) : kernel_with<32>(exchange);
 }
 
 }  // namespace indwell::network::resident

@@ -18,9 +18,12 @@ constexpr double longest_step_cycles = 4e7;
 Strategy choose_strategy(const gpu::Scope& scope, const Architecture& architecture, const Run& run) {
   const gpu::Limits limits = scope.limits();
   const double layered_cycles = layered_step_cycles(Image(architecture), run.course.batch, limits);
-  std::vector<OnChipPlan> plans = on_chip_plans(architecture, run, limits);
+  const char* setting = std::getenv("INDWELL_GPU_PLAN");
+  const bool forced = setting != nullptr && *setting != '\0';
+  std::vector<OnChipPlan> plans =
+      on_chip_plans(architecture, run, limits, forced ? Search::whole : Search::quick);
 
-  if (const char* setting = std::getenv("INDWELL_GPU_PLAN"); setting == nullptr || *setting == '\0') {
+  if (!forced) {
     const double most = std::min(layered_cycles, longest_step_cycles);
     std::erase_if(plans, [&](const OnChipPlan& plan) { return plan.step_cycles > most; });
     std::ranges::stable_sort(plans, {}, &OnChipPlan::step_cycles);
@@ -31,10 +34,12 @@ Strategy choose_strategy(const gpu::Scope& scope, const Architecture& architectu
     std::istringstream words(setting);
     if (!(words >> slices >> comma >> replicas)) plans.clear();
     int warp_units = 0;
-    words >> comma >> warp_units;
+    bool clustered = false;
+    words >> comma >> warp_units >> comma >> clustered;
     std::ranges::stable_sort(plans, {}, [&](const OnChipPlan& plan) {
       return std::abs(std::log(plan.slices / slices)) + std::abs(std::log(plan.replicas / replicas)) +
-             (plan.shallow.warp_units == warp_units ? 0 : 1);
+             (plan.shallow.warp_units == warp_units ? 0 : 1) +
+             ((plan.exchange == Exchange::cluster) == clustered ? 0 : 1);
     });
   }
   for (const OnChipPlan& plan : plans) {

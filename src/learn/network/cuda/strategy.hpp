@@ -13,7 +13,8 @@ struct Strategy {
 };
 
 /// The strategy with the shortest estimated step. For tests and tuning, INDWELL_GPU_PLAN=layered forces the
-/// general path, and INDWELL_GPU_PLAN=SLICES,REPLICAS[,WARP_UNITS] the nearest on-chip plan, if there is one.
+/// general path, and INDWELL_GPU_PLAN=SLICES,REPLICAS[,WARP_UNITS[,CLUSTERED]] the nearest on-chip plan, if
+/// there is one.
 Strategy choose_strategy(const gpu::Scope& scope, const Architecture& architecture, const Run& run);
 
 }  // namespace indwell::network::resident

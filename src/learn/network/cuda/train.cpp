@@ -111,7 +111,7 @@ Outcome train(const Job& job, const RunOptions& options) {
   if (strategy.on_chip) {
     OnChipPlan& plan = *strategy.on_chip;
     if (!plan.is_shallow()) plan.deep.global_tasks = scope.upload<Task>(DeepTasks(image, plan).tasks);
-    if (plan.replicas > 1) {
+    if (plan.exchange == Exchange::l2) {
       plan.replica_gradients = scope.zeros<float>(image.total() * static_cast<std::size_t>(plan.replicas));
     }
     outcome = drive(scope, run, plan.launch(), chunk_cycles(plan.rows * plan.replicas), options,
