@@ -105,6 +105,9 @@ void print_json(const Json& document);
 /// Prints a line of progress or advice on standard error.
 void say(std::string_view line);
 
+/// Says why a command that would use every device uses only the CPU.
+void say_if_no_gpu(Device requested);
+
 /// Shows how far a job is while it lives: a bar on a terminal, and elsewhere a line every few seconds.
 class ProgressBar {
  public:
@@ -128,6 +131,8 @@ void add_fit(Command program);
 void add_predict(Command program);
 void add_data(Command program);
 void add_info(Command program);
+void add_bench(Command program);
+void add_demo(Command program);
 
 /// Parses the arguments and runs a command; `add_commands` says which there are. Returns the exit status.
 int run_program(int argc, char** argv, void (*add_commands)(Command program));

@@ -41,5 +41,7 @@ int main(int argc, char** argv) {
     add_predict(program);
     add_data(program);
     add_info(program);
+    add_bench(program);
+    add_demo(program);
   });
 }

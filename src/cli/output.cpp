@@ -18,6 +18,11 @@ void print(std::string_view line) {
 
 void print_json(const Json& document) { print(document.dump(2, ' ', false, Json::error_handler_t::replace)); }
 
+void say_if_no_gpu(Device requested) {
+  if (requested.kind != Device::Kind::automatic) return;
+  if (const std::string problem = system_info().gpu_problem; !problem.empty()) say("CPU only: " + problem);
+}
+
 void say(std::string_view line) { std::cerr << fmt::format("{}\n", line); }
 
 void refuse_to_replace(const std::string& output, const std::vector<std::string>& others) {

@@ -68,6 +68,12 @@ SystemInfo system_info() {
   return info;
 }
 
+std::optional<Device> gpu_if_allowed(Device requested) {
+  if (requested.is_cuda()) return choose_device(requested, {}, {});
+  if (requested.kind == Device::Kind::automatic && gpu_problem(0).empty()) return Device::cuda();
+  return std::nullopt;
+}
+
 Device choose_device(Device requested, MatrixView data, Forecast forecast) {
   if (requested.kind == Device::Kind::automatic && data.device.is_cuda()) requested = data.device;
   if (requested.is_cuda()) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "indwell/matrix.hpp"
 
 namespace indwell {
@@ -12,6 +14,9 @@ struct Forecast {
 /// The device for a job whose bulk is `data`. An explicit request is met or refused. Otherwise data on a GPU
 /// stays there, and host data goes to the device that finishes first.
 Device choose_device(Device requested, MatrixView data, Forecast forecast);
+
+/// For work that runs on every device: the GPU that is requested or, for `auto`, the first if it is usable.
+std::optional<Device> gpu_if_allowed(Device requested);
 
 /// A matrix's values on some device: the matrix itself if it is there already, else a copy.
 class Placed {

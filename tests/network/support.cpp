@@ -24,7 +24,17 @@ std::vector<Backend> backends() {
   }
   const SystemInfo system = system_info();
   for (const GpuInfo& gpu : system.gpus) {
-    found.push_back({"cuda_" + std::to_string(gpu.index), Device::cuda(gpu.index), "", gpu.problem});
+    const auto add = [&](const std::string& suffix, const std::string& plan, const std::string& limits) {
+      found.push_back({"cuda_" + std::to_string(gpu.index) + suffix, Device::cuda(gpu.index), "", gpu.problem,
+                       plan, limits});
+    };
+    add("", "", "");
+    add("_one_block", "1,1,32", "");
+    add("_cluster", "1,5,0,1", "");
+    add("_grid", "3,7,16", "");
+    add("_layered", "layered", "");
+    add("_small_card", "", "portable");
+    add("_small_card_layered", "layered", "portable");
   }
   if (system.gpus.empty()) found.push_back({"cuda_0", Device::cuda(), "", "no GPU: " + system.gpu_problem});
   return found;
@@ -123,12 +133,20 @@ std::string Problem::describe() const {
 }
 
 void NetworkTest::SetUp() {
-  if (const char* outer = std::getenv("INDWELL_SIMD")) outer_simd_ = outer;
-  if (!GetParam().why_missing.empty()) GTEST_SKIP() << GetParam().why_missing;
-  setenv("INDWELL_SIMD", GetParam().simd.c_str(), 1);
+  const Backend& backend = GetParam();
+  if (!backend.why_missing.empty()) GTEST_SKIP() << backend.why_missing;
+  for (const auto& [name, value] : {std::pair{"INDWELL_SIMD", backend.simd},
+                                    {"INDWELL_GPU_PLAN", backend.gpu_plan},
+                                    {"INDWELL_GPU_LIMITS", backend.gpu_limits}}) {
+    const char* outer = std::getenv(name);
+    outer_settings_[name] = outer != nullptr ? outer : "";
+    setenv(name, value.c_str(), 1);
+  }
 }
 
-void NetworkTest::TearDown() { setenv("INDWELL_SIMD", outer_simd_.c_str(), 1); }
+void NetworkTest::TearDown() {
+  for (const auto& [name, value] : outer_settings_) setenv(name.c_str(), value.c_str(), 1);
+}
 
 Trained NetworkTest::train(const Problem& problem, const RunOptions& run) {
   Trained trained{problem.network, {}};

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <map>
 #include <ostream>
 #include <string>
 
@@ -41,12 +42,13 @@ struct Trained {
   FitReport report;
 };
 
-/// A GPU, or the CPU at one SIMD level.
+/// A GPU with one of its strategies, or the CPU at one SIMD level.
 struct Backend {
   std::string name;
   Device device;
   std::string simd = {};
   std::string why_missing = {};
+  std::string gpu_plan = {}, gpu_limits = {};
 
   friend std::ostream& operator<<(std::ostream& out, const Backend& backend) { return out << backend.name; }
 };
@@ -65,7 +67,7 @@ class NetworkTest : public testing::TestWithParam<Backend> {
   void TearDown() override;
 
  private:
-  std::string outer_simd_;
+  std::map<std::string, std::string> outer_settings_;
 };
 
 std::vector<float> values_of(const Matrix& matrix);
