@@ -1,8 +1,10 @@
 #include "io/table/cell.hpp"
 
 #include <gtest/gtest.h>
+#include <rapidcheck.h>
 
 #include "io/csv_writer.hpp"
+#include "io/table/short_decimal.hpp"
 #include "io/table/text.hpp"
 
 namespace indwell::io {
@@ -21,6 +23,24 @@ TEST(Cell, ReadsNumbersAsSpreadsheetsShowThem) {
        {"", "-", "1,23", "0,123", "1.2.3", "12 kg", "inf", "1e999", "--1", "0x10", "1-2", "$", "()"}) {
     EXPECT_EQ(parse_number(text, '.'), std::nullopt) << text;
   }
+}
+
+TEST(Cell, TheShortWayRoundsAsTheCLibraryDoes) {
+  EXPECT_TRUE(rc::check([](bool negative) {
+    const auto digits = [](int least, int most) {
+      const auto count = static_cast<std::size_t>(*rc::gen::resize(100, rc::gen::inRange(least, most + 1)));
+      return *rc::gen::container<std::string>(count, rc::gen::elementOf(std::string("0123456789")));
+    };
+    const std::string whole = digits(1, 8), fraction = digits(0, 16);
+    const std::string text = (negative ? "-" : "") + whole + (fraction.empty() ? "" : ".") + fraction;
+    const std::string padded =
+        text + *rc::gen::element(',', '/', ':', '\xb5') + std::string(short_decimal_reach, '7');
+    double number = 0;
+    const char* end = read_short_decimal(padded.data(), '.', number);
+    RC_ASSERT((end == nullptr) == (whole.size() + fraction.size() > 15));
+    RC_ASSERT((end == nullptr ||
+               (end == padded.data() + text.size() && number == std::strtod(text.c_str(), nullptr))));
+  }));
 }
 
 TEST(Cell, ReadsDatesAsDaysSince1970) {

@@ -7,24 +7,21 @@
 #include <cfloat>
 #include <cmath>
 
+#include "io/table/short_decimal.hpp"
+
 namespace indwell::io {
 namespace {
 
 /// A decimal mark that no UTF-8 text holds.
 constexpr char whole_numbers = '\xFF';
 
-/// Reads a plain number that fills its field, without first looking for the field's end.
-template <char Mark>
-[[gnu::flatten]] inline bool take_number(Scanner& scanner, double origin, float& value) {
-  constexpr fast_float::parse_options options(
-      fast_float::chars_format::general | fast_float::chars_format::no_infnan, Mark);
-  double number = 0;
-  const auto [end, error] =
-      fast_float::from_chars_advanced(scanner.at + (*scanner.at == ' '), scanner.end(), number, options);
-  if (error != std::errc() || !scanner.ends_field(*end) || !(std::abs(number) <= FLT_MAX)) return false;
-  scanner.at = end;
-  value = static_cast<float>(number - origin);
-  return true;
+/// Returns where a plain number that float32 can hold ends, or null.
+[[gnu::flatten, gnu::noinline]] const char* read_any_decimal(const char* text, const char* limit, char mark,
+                                                             double& number) {
+  const fast_float::parse_options options(
+      fast_float::chars_format::general | fast_float::chars_format::no_infnan, mark);
+  const auto [end, error] = fast_float::from_chars_advanced(text, limit, number, options);
+  return error == std::errc() && std::abs(number) <= FLT_MAX ? end : nullptr;
 }
 
 }  // namespace
@@ -94,18 +91,32 @@ bool Piece::skip_filler(Scanner& scanner) {
   return false;
 }
 
+/// Reads a plain number that fills its field, without first looking for the field's end.
+inline bool Piece::take_number(Scanner& scanner, Shortcut& shortcut, float& value) {
+  if (shortcut.mark == 0) return false;
+  if (*scanner.at == ' ') scanner.skip_blanks();
+  double number = 0;
+  const char* end = nullptr;
+  const bool may_be_short = shortcut.long_numbers < 32 && scanner.end() - scanner.at >= short_decimal_reach;
+  if (may_be_short) end = read_short_decimal(scanner.at, shortcut.mark, number);
+  if (end == nullptr || !scanner.ends_field(*end)) {
+    end = read_any_decimal(scanner.at, scanner.end(), shortcut.mark, number);
+    if (end == nullptr || !scanner.ends_field(*end)) return false;
+    ++shortcut.long_numbers;
+  }
+  scanner.at = end;
+  value = static_cast<float>(number - shortcut.origin);
+  return true;
+}
+
 bool Piece::parse_record(Scanner& scanner) {
   const std::size_t width = shortcuts_.size(), stride = stride_;
   float* value = &values_[rows_];
   bool more = true;
   for (std::size_t column = 0; column < width; ++column, value += stride) {
     if (!more) return false;
-    const auto [origin, mark] = shortcuts_[column];
-    const bool done = mark == '.' ? take_number<'.'>(scanner, origin, *value)
-                      : mark == ','
-                          ? take_number<','>(scanner, origin, *value)
-                          : mark == whole_numbers && take_number<whole_numbers>(scanner, origin, *value);
-    if (!done && !parse_field(scanner.field(), column, *value)) return false;
+    if (!take_number(scanner, shortcuts_[column], *value) && !parse_field(scanner.field(), column, *value))
+      return false;
     more = scanner.next_field();
   }
   for (; more; more = scanner.next_field()) {

@@ -45,8 +45,11 @@ class Piece {
     double origin = 0;
     /// The decimal mark, or `whole_numbers` if that is unknown. Zero sends every cell the slow way.
     char mark = 0;
+    /// Counts those that the short way could not read; after a few, it is not worth trying.
+    int long_numbers = 0;
   };
 
+  static bool take_number(Scanner& scanner, Shortcut& shortcut, float& value);
   bool skip_filler(Scanner& scanner);
   bool parse_record(Scanner& scanner);
   bool parse_field(Field field, std::size_t column, float& value);
