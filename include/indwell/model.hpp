@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,6 +20,11 @@ struct Scaling {
   bool operator==(const Scaling&) const = default;
 };
 
+struct Bounds {
+  double lowest = -std::numeric_limits<double>::infinity(), highest = std::numeric_limits<double>::infinity();
+  bool operator==(const Bounds&) const = default;
+};
+
 /// How one column becomes inputs: a scaled number or an indicator for each category, then `marks_missing`.
 struct Feature {
   std::string name;
@@ -31,6 +37,8 @@ struct Feature {
   std::vector<std::string> categories = {};
   /// Whether one more input says that the cell was missing.
   bool marks_missing = false;
+  /// A number beyond these counts as the nearer of them.
+  std::optional<Bounds> bounds = {};
 
   [[nodiscard]] int width() const;
   bool operator==(const Feature&) const = default;

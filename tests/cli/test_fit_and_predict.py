@@ -225,3 +225,10 @@ def test_scores_as_well_as_scikit_learn(cli, real_tables, name, header_lines, op
     score = np.mean([cli.fit(*arguments, "--seed", seed)["score"] for seed in range(3)])
     peer = pd.read_csv(real_tables / "sklearn_scores.csv", index_col=["file", "model"]).loc[name, "mlp"]
     assert score >= peer.score_mean - max(0.02 if peer.metric == "r2" else 0.01, 1 / len(rows[4::5]))
+
+
+def test_one_wild_value_does_not_spoil_its_column(cli, shapes):
+    shapes.loc[7, "width"] = 99_999_999
+    shapes.to_csv("t.csv", index=False)
+    assert "capped the extreme values of 'width'" in cli.fit("t.csv", *AREA)["notes"]
+    assert r2_score(shapes.area, cli.predict("t.csv").prediction) > 0.97

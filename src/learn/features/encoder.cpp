@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "indwell/error.hpp"
@@ -58,7 +59,9 @@ void Encoder::write(std::span<const std::size_t> rows, float* inputs) const {
 void Encoder::write_feature(const Source& source, std::span<const std::size_t> rows, float* inputs) const {
   const Feature& feature = *source.feature;
   const bool is_text = feature.kind == ColumnKind::text;
-  const double shift = source.column->origin - feature.scaling.center, factor = 1 / feature.scaling.scale;
+  const Bounds bounds = feature.bounds.value_or(Bounds());
+  const double origin = source.column->origin, center = feature.scaling.center,
+               factor = 1 / feature.scaling.scale;
   for (const std::size_t row : rows) {
     if (const float value = source.column->values[row]; std::isnan(value)) {
       if (!is_text && !feature.fill) {
@@ -66,11 +69,11 @@ void Encoder::write_feature(const Source& source, std::span<const std::size_t> r
             fmt::format("row {} of {} has no value in column {}, and this model cannot fill it in; give one",
                         row + 1, table_.source, io::shown(source.column->name)));
       }
-      if (!is_text)
-        inputs[0] = static_cast<float>((feature.fill.value_or(0) - feature.scaling.center) * factor);
+      if (!is_text) inputs[0] = static_cast<float>((feature.fill.value_or(0) - center) * factor);
       if (feature.marks_missing) inputs[feature.width() - 1] = 1;
     } else if (!is_text) {
-      inputs[0] = static_cast<float>((value + shift) * factor);
+      inputs[0] =
+          static_cast<float>((std::clamp(origin + value, bounds.lowest, bounds.highest) - center) * factor);
     } else if (value != Column::unlisted) {
       if (const int category = source.categories[static_cast<std::size_t>(value)]; category != unseen)
         inputs[category] = 1;

@@ -52,25 +52,35 @@ bool numbers_the_rows(const Column& column, const Rows& rows) {
 Learnt learn_number(const Column& column, const Rows& rows, std::size_t missing,
                     const FeatureOptions& options) {
   Feature feature{.name = column.name, .kind = column.kind, .scaling = measure(column, rows)};
-  if (numbers_the_rows(column, rows)) return {std::nullopt, "ids"};
+  if (numbers_the_rows(column, rows)) return {std::nullopt, "left out as ids:"};
   feature.marks_missing = missing > 0 && (feature.scaling.scale == 0 ||
                                           (options.may_mark_missing && 50 * missing >= rows.size()));
   if (feature.scaling.scale == 0) {
-    if (missing == 0) return {std::nullopt, "constant"};
+    if (missing == 0) return {std::nullopt, "left out as constant:"};
     feature.scaling.scale = std::max(std::abs(feature.scaling.center), 1.0);
   }
   std::vector<float> sample = sample_values(column, rows);
-  const auto middle = sample.begin() + std::ssize(sample) / 2;
-  std::ranges::nth_element(sample, middle);
-  feature.fill = column.origin + *middle;
-  return {feature, ""};
+  const auto ranked = [&](std::size_t rank) {
+    std::ranges::nth_element(sample, sample.begin() + static_cast<std::ptrdiff_t>(rank));
+    return column.origin + sample[rank];
+  };
+  feature.fill = ranked(sample.size() / 2);
+  if (sample.size() < 50) return {feature, ""};
+
+  // A few wild values, such as 99999999 for "unknown", would squeeze all the others into a point.
+  const std::size_t tail = 1 + sample.size() / 200;
+  const double low = ranked(tail), high = ranked(sample.size() - 1 - tail), range = high - low;
+  if (range == 0 || feature.scaling.scale < 2 * range) return {feature, ""};
+  feature.bounds = {low - range, high + range};
+  feature.scaling = measure(column, rows, *feature.bounds);
+  return {feature, "capped the extreme values of"};
 }
 
 Learnt learn_categories(const Column& column, const Rows& rows, std::size_t missing,
                         const FeatureOptions& options) {
   std::vector<Category> categories = count_categories(column, rows);
   const std::size_t present = rows.size() - missing, distinct = categories.size();
-  if (distinct == 1 && categories[0].rows == rows.size()) return {std::nullopt, "constant"};
+  if (distinct == 1 && categories[0].rows == rows.size()) return {std::nullopt, "left out as constant:"};
 
   // Each category costs four bytes a row, so a long table gets fewer.
   const std::size_t most = options.most_categories > 0
@@ -87,19 +97,22 @@ Learnt learn_categories(const Column& column, const Rows& rows, std::size_t miss
     covered += category.rows;
     feature.categories.push_back(std::move(category.name));
   }
-  if (covered == 0 || (!options.insist && 4 * covered < present)) return {std::nullopt, "ids or free text"};
+  if (covered == 0 || (!options.insist && 4 * covered < present))
+    return {std::nullopt, "left out as ids or free text:"};
   std::ranges::sort(feature.categories);
-  return {feature,
-          covered < present ? fmt::format("only the {} commonest categories", categories.size()) : ""};
+  return {feature, covered < present
+                       ? fmt::format("kept only the {} commonest categories of", categories.size())
+                       : ""};
 }
 
 }  // namespace
 
-Scaling measure(const Column& column, const Rows& rows) {
+Scaling measure(const Column& column, const Rows& rows, Bounds bounds) {
   // Sums about one of the values lose nothing to a large mean.
   double pivot = NAN, count = 0, sum = 0, squares = 0;
   rows.for_each([&](std::size_t row) {
-    const double value = column.values[row];
+    const double value =
+        std::clamp<double>(column.values[row], bounds.lowest - column.origin, bounds.highest - column.origin);
     if (std::isnan(value)) return;
     if (count == 0) pivot = value;
     count += 1;
@@ -112,7 +125,7 @@ Scaling measure(const Column& column, const Rows& rows) {
 
 Learnt learn_feature(const Column& column, const Rows& rows, const FeatureOptions& options) {
   const std::size_t missing = count_missing(column, rows);
-  if (missing == rows.size()) return {std::nullopt, "empty"};
+  if (missing == rows.size()) return {std::nullopt, "left out as empty:"};
   return column.kind == ColumnKind::text ? learn_categories(column, rows, missing, options)
                                          : learn_number(column, rows, missing, options);
 }

@@ -11,7 +11,7 @@ namespace indwell::features {
 
 /// The mean and standard deviation of a column's numbers in `rows`. The scale is zero if they are all the
 /// same.
-Scaling measure(const Column& column, const Rows& rows);
+Scaling measure(const Column& column, const Rows& rows, Bounds bounds = {});
 
 struct FeatureOptions {
   /// For one column; zero means as many as suit the number of rows.
@@ -24,7 +24,7 @@ struct FeatureOptions {
 struct Learnt {
   /// Absent if there is nothing to learn from the column.
   std::optional<Feature> feature;
-  /// Why it is absent, or what it leaves out.
+  /// Why it is absent, or what it leaves out, to be followed by the column's name.
   std::string remark;
 };
 

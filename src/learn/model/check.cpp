@@ -27,6 +27,9 @@ void check_preparation(const Preparation& preparation) {
   std::ranges::for_each(preparation.answer_positions, claim);
   for (const Feature& feature : preparation.features) {
     claim(feature.position);
+    const auto [lowest, highest] = feature.bounds.value_or(Bounds{0, 0});
+    require(lowest <= highest && std::isfinite(highest - lowest),
+            "features have bounds that are not finite, or not in order");
     require(is_usable(feature.scaling) && std::isfinite(feature.fill.value_or(0)),
             "features have a scaling or fill that is not finite");
   }

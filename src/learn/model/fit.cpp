@@ -59,9 +59,7 @@ Preparation prepare(const Problem& problem, const Rows& rows, std::vector<std::s
         {.most_categories = problem.most_categories,
          .insist = std::ranges::count(problem.categorical, position) > 0,
          .may_mark_missing = rows.size() * problem.candidates.size() <= most_cells_to_mark});
-    if (!remark.empty())
-      columns_by_remark[feature ? fmt::format("kept {} of", remark) : fmt::format("left out as {}:", remark)]
-          .push_back(column.name);
+    if (!remark.empty()) columns_by_remark[remark].push_back(column.name);
     if (!feature) continue;
     feature->position = static_cast<int>(position);
     preparation.features.push_back(std::move(*feature));

@@ -46,11 +46,13 @@ TrainingOptions settle(const MlpOptions& options, std::int64_t rows, int inputs)
   const double root = std::sqrt(static_cast<double>(rows));
   training.batch_size = options.batch_size.value_or(1 << std::clamp(std::lround(std::log2(root)), 4L, 9L));
   const double larger_batch = std::max(std::min(training.batch_size / root, root) / 2, 1.0);
+  // With so many inputs the training rows are fitted sooner, and each step costs more.
+  const double many_inputs = std::sqrt(300.0 / std::max(inputs, 300));
   const bool stops_early = options.patience || options.tolerance || training.validation_fraction != 0 ||
                            training.schedule == Schedule::adaptive;
   const bool runs_until_stopped = stops_early && training.schedule != Schedule::cosine;
-  const auto epochs =
-      static_cast<int>(std::clamp(4000 / root * larger_batch, runs_until_stopped ? 200.0 : 8.0, 1000.0));
+  const auto epochs = static_cast<int>(
+      std::clamp(4000 / root * larger_batch * many_inputs, runs_until_stopped ? 200.0 : 8.0, 1000.0));
   training.epochs = options.epochs.value_or(epochs);
   training.learning_rate = options.learning_rate.value_or(usual_learning_rate(options, inputs));
   training.l2 = options.l2.value_or(0);
