@@ -96,7 +96,7 @@ class BodyReader {
       window_.extend(pieces_.size() * piece_bytes);
     }
     if (!window_.text().empty()) {
-      window_.fail(window_.text().data(),
+      window_.fail(window_.text().begin(),
                    "opens a quote that is never closed; close it, or copy the file again if it is truncated");
     }
     std::vector<Column> columns;
@@ -134,7 +134,7 @@ class BodyReader {
       window_.advance(pieces_[good].parsed.size(), lines_[good]);
       obstacle = pieces_[good].obstacle;
     }
-    if (obstacle == Piece::Obstacle::mistake) window_.fail(window_.text().data(), pieces_[good - 1].problem);
+    if (obstacle == Piece::Obstacle::mistake) window_.fail(window_.text().begin(), pieces_[good - 1].problem);
     append(std::span(pieces_).first(good));
     if (obstacle == Piece::Obstacle::unplanned_column) plan_columns(window_, separator_, plans_, options_);
     return obstacle != Piece::Obstacle::open_quote;
@@ -178,7 +178,7 @@ std::optional<char> plan_columns(const Window& window, char separator, std::span
                                  const ReadOptions& options) {
   const Sample sample(sample_records(window.text(), separator, plans.size(), sample_rows), separator,
                       options);
-  const std::int64_t line = window.line_of(window.text().data());
+  const std::int64_t line = window.line_of(window.text().begin());
   for (std::size_t column = 0; column < plans.size(); ++column) {
     if (plans[column].kind) continue;
     sample.complete(plans[column], column);

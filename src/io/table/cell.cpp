@@ -33,7 +33,7 @@ std::optional<double> parse_grouped(std::string_view text, char mark) {
   std::size_t group = 0;
   for (text.remove_prefix(first); text.starts_with(gap); text.remove_prefix(group + 1)) {
     group = std::min(text.find_first_not_of("0123456789", 1), text.size()) - 1;
-    if (group != 3 && !(group == 2 && gap == ',')) return std::nullopt;
+    if (group != 3 && (group != 2 || gap != ',')) return std::nullopt;
     digits += text.substr(1, group);
   }
   return group == 3 ? parse_plain_number(digits.append(text), mark) : std::nullopt;
@@ -65,14 +65,14 @@ bool is_missing(std::string_view text, ColumnKind kind, std::span<const std::str
 }
 
 std::optional<double> parse_plain_number(std::string_view text, char mark) {
-  using fast_float::chars_format;
-  const fast_float::parse_options options(
-      chars_format::general | chars_format::no_infnan | chars_format::allow_leading_plus, mark);
+  const fast_float::parse_options options(fast_float::chars_format::general, mark);
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   double value = 0;
-  const char* end = text.data() + text.size();
-  const auto result = fast_float::from_chars_advanced(text.data(), end, value, options);
+
+  const auto result = fast_float::from_chars_advanced(text.begin(), text.end(), value, options);
   // Underflow is reported as an error, with the right value: zero.
-  const bool good = result.ec != std::errc::invalid_argument && result.ptr == end && std::isfinite(value);
+  const bool good =
+      result.ec != std::errc::invalid_argument && result.ptr == text.end() && std::isfinite(value);
   return good ? std::optional(value) : std::nullopt;
 }
 

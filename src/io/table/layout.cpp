@@ -282,7 +282,7 @@ Layout find_layout(Window& window, const ReadOptions& options, const Expectation
     if (all_longer && labels_rows && row_names.size() == body.size() && !is_unused(width - 1))
       layout.names.emplace(layout.names.begin());
   } else if (options.header != false) {
-    layout.names = commented_names({text.data(), first.start}, layout.separator, width);
+    layout.names = commented_names({text.begin(), first.start}, layout.separator, width);
   }
   layout.named = !layout.names.empty();
   if (!layout.named) layout.names.resize(width);
@@ -293,7 +293,7 @@ Layout find_layout(Window& window, const ReadOptions& options, const Expectation
     window.fail(first.start, "is not UTF-8 text; save the file as CSV in UTF-8");
 
   layout.title_lines = start.record;
-  const std::string_view skipped(text.data(), body[0].start);
+  const std::string_view skipped(text.begin(), body[0].start);
   window.advance(skipped.size(), window.count_lines(skipped));
   return layout;
 }

@@ -18,8 +18,7 @@ constexpr char whole_numbers = '\xFF';
 /// Returns where a plain number that float32 can hold ends, or null.
 [[gnu::flatten, gnu::noinline]] const char* read_any_decimal(const char* text, const char* limit, char mark,
                                                              double& number) {
-  const fast_float::parse_options options(
-      fast_float::chars_format::general | fast_float::chars_format::no_infnan, mark);
+  const fast_float::parse_options options(fast_float::chars_format::general, mark);
   const auto [end, error] = fast_float::from_chars_advanced(text, limit, number, options);
   return error == std::errc() && std::abs(number) <= FLT_MAX ? end : nullptr;
 }
@@ -78,7 +77,7 @@ void Piece::parse(std::string_view text, const char* limit, char separator, std:
     }
     ++rows_;
   }
-  parsed = {text.data(), start};
+  parsed = {text.begin(), start};
 }
 
 bool Piece::skip_filler(Scanner& scanner) {

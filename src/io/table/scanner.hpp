@@ -1,6 +1,7 @@
 // Splits delimited text into records and fields.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <string>
@@ -126,10 +127,7 @@ inline bool is_filler(const Record& record, std::size_t width) {
   }
   // This is how a table of one column spells a missing value.
   if (width == 1 && first.quoted) return false;
-  for (const Field& field : record.fields) {
-    if (!field.text.empty()) return false;
-  }
-  return true;
+  return std::ranges::all_of(record.fields, [](const Field& field) { return field.text.empty(); });
 }
 
 }  // namespace indwell::io

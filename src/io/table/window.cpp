@@ -100,7 +100,7 @@ void Window::drop_total() {
   dropped_total_ = true;
 }
 
-std::int64_t Window::line_of(const char* place) const { return line_ + count_lines({text().data(), place}); }
+std::int64_t Window::line_of(const char* place) const { return line_ + count_lines({text().begin(), place}); }
 
 void Window::fail(const char* place, std::string_view problem) const {
   throw InputError(fmt::format("line {} of {} {}", line_of(place), file_.name(), problem));

@@ -37,6 +37,7 @@ void sort_commonest_first(std::vector<Category>& categories) {
 
 std::vector<Category> count_categories(const Column& column, const Rows& rows) {
   std::vector<Category> spellings;
+  spellings.reserve(column.words.size());
   for (const std::string& word : column.words) spellings.push_back({word});
   rows.for_each([&](std::size_t row) {
     if (column.values[row] >= 0) ++spellings[static_cast<std::size_t>(column.values[row])].rows;
@@ -69,6 +70,7 @@ std::vector<int> match_categories(std::span<const std::string> words,
     by_key.try_emplace(category_key(categories[i]), i);
   }
   std::vector<int> positions;
+  positions.reserve(words.size());
   for (const std::string& word : words) {
     if (const auto exact = by_spelling.find(word); exact != by_spelling.end()) {
       positions.push_back(exact->second);

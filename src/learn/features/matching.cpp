@@ -80,7 +80,8 @@ std::optional<std::size_t> Header::find(const std::string& name) const {
         fmt::format("{} has several columns called {}; rename all but one", source, io::shown(name)));
   }
   const auto similar = by_key_.find(io::name_key(name));
-  if (similar == by_key_.end() || !similar->second) return std::nullopt;
+  const std::optional<std::size_t> column = similar == by_key_.end() ? std::nullopt : similar->second;
+  if (!column) return std::nullopt;
   // Between digits, punctuation counts: "x1.5" is not "x15".
   const auto digits = [](const std::string& text) {
     std::string runs;
@@ -89,7 +90,7 @@ std::optional<std::size_t> Header::find(const std::string& name) const {
     }
     return runs;
   };
-  return digits(name) == digits(names[*similar->second]) ? similar->second : std::nullopt;
+  return digits(name) == digits(names[*column]) ? column : std::nullopt;
 }
 
 std::vector<std::size_t> match_features(const Preparation& preparation, const Header& header) {

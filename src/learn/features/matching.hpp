@@ -14,7 +14,7 @@ namespace indwell::features {
 /// A table's column names.
 class Header {
  public:
-  Header(std::vector<std::string> names, bool named, std::string source);
+  Header(std::vector<std::string> column_names, bool has_names, std::string table_source);
   explicit Header(const Table& table);
   explicit Header(const io::TableFile& file) : Header(file.column_names(), file.named(), file.name()) {}
 

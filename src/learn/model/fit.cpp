@@ -65,6 +65,7 @@ Preparation prepare(const Problem& problem, const Rows& rows, std::vector<std::s
     preparation.features.push_back(std::move(*feature));
   }
   std::vector<std::string> remarks;
+  remarks.reserve(columns_by_remark.size());
   for (const auto& [remark, names] : columns_by_remark)
     remarks.push_back(fmt::format("{} {}", remark, io::shown(names)));
   if (preparation.features.empty()) {

@@ -18,8 +18,8 @@ Architecture shape(const MlpOptions& options, const Dataset& data, const Target&
                      : many_labels                ? Loss::softmax_cross_entropy
                                                   : Loss::binary_cross_entropy;
   const Loss loss = options.loss.value_or(usual);
-  if (loss != usual && !(target.task == Task::regress && loss == Loss::poisson) &&
-      !(target.task == Task::classify && loss == Loss::softmax_cross_entropy)) {
+  const Loss other = target.task == Task::regress ? Loss::poisson : Loss::softmax_cross_entropy;
+  if (loss != usual && (loss != other || target.task == Task::multilabel)) {
     throw InputError(fmt::format("the loss {} does not suit this target; use {}, or another --task",
                                  name_of(loss), name_of(usual)));
   }
