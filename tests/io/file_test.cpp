@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
+#include <sys/stat.h>
 
 #include "indwell/table.hpp"
 #include "io/mutation.hpp"
@@ -50,14 +51,14 @@ TEST(OutputFile, LeavesNoTraceUnlessCommitted) {
 TEST(OutputFile, KeepsLinksAndPermissions) {
   const Scratch scratch;
   const fs::path path = scratch.file("old", "real");
-  fs::permissions(path, fs::perms(0640));
+  ASSERT_EQ(::chmod(path.c_str(), 0640), 0);
   fs::create_symlink("real", scratch / "link");
   fs::create_symlink("future", scratch / "dangling");
   replace(scratch / "link", "new");
   replace(scratch / "dangling", "made");
   EXPECT_TRUE(fs::is_symlink(scratch / "link"));
   EXPECT_EQ(content_of(path), "new");
-  EXPECT_EQ(fs::status(path).permissions(), fs::perms(0640));
+  EXPECT_EQ(static_cast<int>(fs::status(path).permissions()), 0640);
   EXPECT_EQ(content_of(scratch / "future"), "made");
   EXPECT_TRUE(io::would_replace(scratch / "link", path));
   EXPECT_TRUE(io::would_replace(scratch / "absent", scratch / "./absent"));

@@ -27,8 +27,8 @@ std::string cell(const Column& column, std::size_t row) {
 std::string summary(const Table& table) {
   std::vector<std::string> columns;
   for (const Column& column : table.columns) {
-    std::vector<std::string> cells;
-    for (std::size_t row = 0; row < table.rows(); ++row) cells.push_back(cell(column, row));
+    std::vector<std::string> cells(table.rows());
+    for (std::size_t row = 0; row < table.rows(); ++row) cells[row] = cell(column, row);
     columns.push_back(fmt::format("{}{}", table.named ? column.name + "=" : "", fmt::join(cells, " ")));
   }
   return fmt::to_string(fmt::join(columns, "|"));
