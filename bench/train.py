@@ -97,7 +97,7 @@ def indwell_fits(job: Job, device: str, threads: int) -> Iterator[Fit]:
         import torch
 
         x = torch.from_numpy(x).cuda()
-    yield estimator_fit(indwell, job, x, y, solver=job.optimizer, device=device, n_jobs=threads)
+    yield estimator_fit(indwell, job, x, y, solver=job.optimizer, device=device, threads=threads)
 
 
 def sklearn_fits(job: Job, device: str, threads: int) -> Iterator[Fit]:
