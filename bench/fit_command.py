@@ -26,6 +26,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from threadpoolctl import threadpool_limits
 
 Settings = dict[str, Any]
 MOST_EPOCHS = 300
@@ -132,6 +133,8 @@ def main() -> None:
     parser.add_argument("--output", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "Stochastic Optimizer")
+    # Products this small are slower on several BLAS threads than on one.
+    threadpool_limits(1)
     table = pd.read_csv(arguments.table)
     if arguments.peer is not None:
         peer(table, arguments.target, arguments.peer, arguments.output)
