@@ -131,6 +131,21 @@ TEST_P(NetworkTest, OneHiddenLayer) {
   expect_as_reference({{20, 500, 10}, 300, 128, 2, Optimizer::nadam});
 }
 
+// On a GPU, this shape has a kernel of its own.
+TEST_P(NetworkTest, OneHiddenLayerAndOneOutputWithEveryOption) {
+  int variant = 0;
+  for (const Activation activation : activations) {
+    for (const Loss loss : {Loss::squared_error, Loss::poisson, Loss::binary_cross_entropy}) {
+      ++variant;
+      Problem problem({{3 * variant, 75, 1}, activation, loss, variant % 4 > 0}, 330, 100, 2);
+      problem.use(optimizers.at(variant % optimizers.size()));
+      if (variant % 2 == 0) problem.weigh();
+      if (variant % 5 < 3) problem.options.validation_fraction = 0.35;
+      EXPECT_TRUE(trains_as_reference(problem));
+    }
+  }
+}
+
 TEST_P(NetworkTest, TwoHiddenLayers) {
   expect_as_reference({{32, 64, 32, 4}, 300, 64, 3, Optimizer::adamw});
   expect_as_reference({{16, 64, 32, 26}, 100, 32, 3, Optimizer::rmsprop});
@@ -145,6 +160,11 @@ TEST_P(NetworkTest, LargeNetworkWithLargeBatches) {
 
 TEST_P(NetworkTest, TwelveLayers) {
   expect_as_reference({{10, 32, 24, 33, 16, 40, 32, 17, 32, 32, 20, 32, 3}, 100, 32, 2, Optimizer::adam});
+}
+
+TEST_P(NetworkTest, FortyLayers) {
+  EXPECT_TRUE(
+      trains_as_reference(Problem({std::vector(41, 6), Activation::tanh}, 40, 16, 1).use(Optimizer::sgd)));
 }
 
 TEST_P(NetworkTest, ThousandClasses) { expect_as_reference({{12, 40, 1000}, 150, 64, 1, Optimizer::adam}); }

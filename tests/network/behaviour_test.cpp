@@ -79,6 +79,23 @@ TEST_P(NetworkTest, PartialFitsEqualOneFit) {
   }
 }
 
+// A GPU's launches end in the middle of epochs, and at other places in one fit than in several.
+TEST_P(NetworkTest, ALongRunDoesNotDependOnWhereItPauses) {
+  for (const std::vector<int>& widths : {std::vector{4, 40, 1}, std::vector{4, 9, 9, 2}}) {
+    Problem problem({widths, Activation::tanh}, 100'003, 20, 2);
+    const Trained whole = train(problem.use(Optimizer::nadam));
+    OptimizerState state;
+    for (const double loss : whole.report.loss_curve) {
+      const FitReport report =
+          partial_fit(problem.network, state, problem.data(), problem.options, on_device());
+      EXPECT_EQ(report.loss_curve, std::vector{loss});
+      state = report.optimizer;
+    }
+    EXPECT_EQ(state.clock.steps, 2 * 5001);
+    EXPECT_EQ(problem.network.parameters, whole.network.parameters);
+  }
+}
+
 TEST_P(NetworkTest, TheSeedDecidesTheOrderOfTheRows) {
   Problem problem = small_problem();
   const auto with_seed = [&](std::uint64_t seed) {
