@@ -115,7 +115,9 @@ def torch_fits(job: Job, device: str, threads: int) -> Iterator[Fit]:
 
     torch.set_float32_matmul_precision("high")  # TF32, as JAX
     x, y = (torch.from_numpy(part).to(device) for part in job.data())
-    batches = list(zip(x.split(job.batch), (y[:, None] if job.regression else y).split(job.batch), strict=True))
+    batches = list(
+        zip(x.split(job.batch), (y[:, None] if job.regression else y).split(job.batch), strict=True)
+    )
     layers = [layer for pair in pairwise(job.widths) for layer in (torch.nn.Linear(*pair), torch.nn.ReLU())]
     net = torch.nn.Sequential(*layers[:-1]).to(device)
     loss = torch.nn.MSELoss() if job.regression else torch.nn.CrossEntropyLoss()
@@ -183,7 +185,9 @@ def jax_fits(job: Job, device: str, threads: int) -> Iterator[Fit]:
                 return jax.lax.scan(step, state, data, unroll=unroll)[0]
 
             epoch_unroll = unroll if job.batch == job.rows else 1
-            return jax.lax.fori_loop(0, job.epochs, epoch, (layers, rule.init(layers)), unroll=epoch_unroll)[0]
+            return jax.lax.fori_loop(0, job.epochs, epoch, (layers, rule.init(layers)), unroll=epoch_unroll)[
+                0
+            ]
 
         return lambda: jax.block_until_ready(train(start, batches))
 
@@ -233,7 +237,11 @@ def main() -> None:
     for job in args.jobs:
         peers = [times[job] for name, times in results.items() if name != "indwell"]
         ratio = f"{min(peers) / results['indwell'][job]:.2f}" if peers and "indwell" in results else ""
-        print(f"| {JOBS[job]} | " + " | ".join(f"{times[job]:.1f}" for times in results.values()) + f" | {ratio} |")
+        print(
+            f"| {JOBS[job]} | "
+            + " | ".join(f"{times[job]:.1f}" for times in results.values())
+            + f" | {ratio} |"
+        )
 
 
 if __name__ == "__main__":

@@ -12,16 +12,21 @@ namespace indwell::gpu {
 __device__ __forceinline__ int quad() { return lane() / 4; }
 __device__ __forceinline__ int member() { return lane() % 4; }
 
+/// Truncating, as the tensor cores do, makes a product too small by a few parts in ten million, which
+/// training does not feel. Rounding takes a tenth longer, and leaves about one part.
+enum class Split : bool { truncated, rounded };
+
 /// Sixteen lines of depth 8. A thread holds lines `quad` and `quad + 8` at one depth (x, y), and at another
 /// (z, w). Which two depths a member has does not matter, so long as both strips of a product agree.
 struct Strip {
   Strip() = default;
-  __device__ explicit Strip(float4 values) {
+  __device__ explicit Strip(float4 values, [[maybe_unused]] Split split = Split::truncated) {
     const float each[] = {values.x, values.y, values.z, values.w};
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
 #if __CUDA_ARCH__ >= 800
-      high[i] = __uint_as_float(__float_as_uint(each[i]) & 0xffffe000);
+      high[i] =
+          __uint_as_float((__float_as_uint(each[i]) + (split == Split::rounded ? 0x1000 : 0)) & 0xffffe000);
 #else
       high[i] = each[i];
 #endif

@@ -84,7 +84,8 @@ class EdgeReader {
 };
 
 /// `Rows` x `Cols` sums, spread over a warp's registers. The whole warp calls each method.
-template <int Rows, int Cols, Along OrderA, Along OrderB, Padding Pad = Padding::half_sector>
+template <int Rows, int Cols, Along OrderA, Along OrderB, Padding Pad = Padding::half_sector,
+          Split Parts = Split::truncated>
 class Tile {
   static_assert(Rows % 16 == 0 && Cols % 16 == 0, "a tile is made of 16 x 16 fragments");
   static constexpr int down = Rows / 16, across = Cols / 16;
@@ -93,8 +94,9 @@ class Tile {
   using Reader =
       std::conditional_t<Order == Along::depth, DepthReader<Left, Pad>,
                          EdgeReader<adjacent && Pad == Padding::half_sector ? 1 : 4, adjacent ? 1 : 8>>;
-  /// A small tile has registers to spare, and too few products to hide their latency.
-  static constexpr bool separate_corrections = down * across <= 2;
+  /// A small tile has registers to spare, and too few products to hide their latency. Sums that are kept
+  /// apart are also truncated less often.
+  static constexpr bool separate_corrections = down * across <= 2 || Parts == Split::rounded;
   /// Tensor cores truncate as they add, so their sums move to ordinary floats after this depth at most.
   static constexpr int longest_run = 128;
 
@@ -186,14 +188,15 @@ class Tile {
                                        Reader<OrderA, true>& left, Reader<OrderB, false>& right) {
     Strip strips[down];
 #pragma unroll
-    for (int m = 0; m < down; ++m) strips[m] = Strip(left.read(m));
+    for (int m = 0; m < down; ++m) strips[m] = Strip(left.read(m), Parts);
 #pragma unroll
     for (int n = 0; n < across; ++n) {
       const float4 values = right.read(n);
       column_sums_[2 * n] += values.x + values.z;
       column_sums_[2 * n + 1] += values.y + values.w;
 #pragma unroll
-      for (int m = 0; m < down; ++m) multiply_add(sums[m][n], corrections[m][n], strips[m], Strip(values));
+      for (int m = 0; m < down; ++m)
+        multiply_add(sums[m][n], corrections[m][n], strips[m], Strip(values, Parts));
     }
     left.advance();
     right.advance();

@@ -111,6 +111,15 @@ class DeepPass : Block {
     const OutputRow outputs{shared + shape_.outputs + row * shape_.output_pitch,
                             row == thread() >> shape_.row_lane_bits ? run.outputs : 0,
                             1 << shape_.row_lane_bits};
+    if (shape_.output_parts > 1) {
+      outputs.for_each([&](int col, float& z) {
+        const int stride = plan.rows * shape_.output_pitch;
+        const auto part = [&](int index) {
+          return index < shape_.output_parts ? outputs.z[index * stride + col] : 0;
+        };
+        z = (z + part(1)) + (part(2) + part(3));
+      });
+    }
     outputs.score(run, training, shared + stage_ + plan.targets + row * run.data.target_cols,
                   shared[stage_ + plan.row_weights + row], sums);
   }

@@ -25,6 +25,12 @@ struct Product {
   }
 };
 
+/// Where one of `parts` of a depth starts, and how long it is, in whole steps.
+std::pair<int, int> part_of(int depth, int part, int parts) {
+  const auto start = [&](int index) { return depth / 8 * index / parts * 8; };
+  return {start(part), start(part + 1) - start(part)};
+}
+
 /// Tall tiles first, if they are `wanted`, then square ones for the rest.
 std::vector<Task> cut(std::span<const Product> products, bool wanted) {
   std::vector<Task> tasks;
@@ -85,20 +91,26 @@ DeepTasks::DeepTasks(const Image& image, const OnChipPlan& plan) {
     const Buffers out{place, last ? place : place + plan.rows * pitch, pitch, 0};
     place = out.deltas + plan.rows * pitch;
 
-    add_phase({{.whole = {.a = in.values,
-                          .a_pitch = in.pitch,
-                          .b = layer.weights,
-                          .b_pitch = layer.pitch,
-                          .result = out.values,
-                          .result_pitch = out.pitch,
-                          .depth = layer.inputs,
-                          .staged = in.staged,
-                          .biases = layer.biases,
-                          .slopes = last ? -1 : out.deltas,
-                          .rows = plan.rows,
-                          .cols = layer.outputs},
-                .a_per_row = in.pitch,
-                .b_per_col = 1}});
+    const int parts = last ? plan.deep.output_parts : 1;
+    std::vector<Product> forward;
+    for (int part = 0; part < parts; ++part) {
+      const auto [first, depth] = part_of(layer.inputs, part, parts);
+      forward.push_back({.whole = {.a = in.values + first,
+                                   .a_pitch = in.pitch,
+                                   .b = layer.weights + first * layer.pitch,
+                                   .b_pitch = layer.pitch,
+                                   .result = out.values + part * plan.rows * pitch,
+                                   .result_pitch = out.pitch,
+                                   .depth = depth,
+                                   .staged = in.staged,
+                                   .biases = part == 0 ? layer.biases : plan.deep.zeros,
+                                   .slopes = last ? -1 : out.deltas,
+                                   .rows = plan.rows,
+                                   .cols = layer.outputs},
+                         .a_per_row = in.pitch,
+                         .b_per_col = 1});
+    }
+    add_phase(forward);
     backward.push_back({.whole = {.a = out.deltas,
                                   .a_pitch = out.pitch,
                                   .b = layer.weights,
@@ -111,9 +123,8 @@ DeepTasks::DeepTasks(const Image& image, const OnChipPlan& plan) {
                         .a_per_row = out.pitch,
                         .b_per_col = layer.pitch});
     const int planes = std::max(plan.planes, 1);
-    const auto first_row = [&](int plane) { return plan.rows / 8 * plane / planes * 8; };
     for (int plane = 0; plane < planes; ++plane) {
-      const int first = first_row(plane);
+      const auto [first, depth] = part_of(plan.rows, plane, planes);
       const int base = plan.planes > 0 ? plan.gradients + plane * image.size : 0;
       gradients.push_back({.whole = {.a = in.values + first * in.pitch,
                                      .a_pitch = in.pitch,
@@ -121,7 +132,7 @@ DeepTasks::DeepTasks(const Image& image, const OnChipPlan& plan) {
                                      .b_pitch = out.pitch,
                                      .result = base + layer.weights,
                                      .result_pitch = layer.pitch,
-                                     .depth = first_row(plane + 1) - first,
+                                     .depth = depth,
                                      .staged = in.staged,
                                      .biases = base + layer.biases,
                                      .rows = layer.inputs,

@@ -110,6 +110,11 @@ double add_deep_pass(Plan& plan, const Image& image, gpu::Limits limits) {
     shape.output_pitch = Plan::row_pitch(layer.outputs);
     shape.outputs = reserve(plan, (&layer == &image.layers.back() ? 1 : 2) * plan.rows * shape.output_pitch);
   }
+  const LayerImage& last = image.layers.back();
+  shape.output_parts =
+      std::max(std::min({warps / (tiles(plan.rows) * tiles(last.outputs)), last.inputs / 32, 4}), 1);
+  reserve(plan, (shape.output_parts - 1) * plan.rows * shape.output_pitch);
+  shape.zeros = reserve(plan, round_up(last.outputs, tile));
   const int lanes = std::min({32, 2 * image.widths.back() - 1, Plan::workers / plan.rows});
   shape.row_lane_bits = static_cast<int>(std::bit_width(static_cast<unsigned>(lanes))) - 1;
   if (!fits(plan, limits)) return 0;

@@ -55,6 +55,9 @@ struct DeepShape {
   int tasks = 0;
   int activations = 0;  ///< each layer's values and then its deltas; the last has one buffer for both
   int outputs = 0, output_pitch = 0;
+  /// The last layer has few tiles, so up to four warps share out its depth. Each part has a buffer, one after
+  /// another, and all but the first take their biases from `zeros`.
+  int output_parts = 1, zeros = 0;
   int row_lane_bits = 0;  ///< two to this power lanes score each row
 };
 

@@ -71,7 +71,7 @@ Outcome drive(gpu::Scope& scope, Run& run, const gpu::Launch& shape, double chun
   run.block_sums = scope.allocate<EpochSums>(blocks);
   run.records =
       scope.allocate<EpochRecord>(static_cast<std::size_t>(std::min(run.course.epochs, most_chunks)));
-  run.end = scope.allocate<Progress>(1);
+  run.end = scope.zeros<Progress>(1);
   run.barrier = scope.allocate<unsigned>(1);
 
   Outcome outcome;
