@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstdlib>
 #include <span>
@@ -10,6 +11,7 @@
 #include "core/gpu.hpp"
 #include "core/placement.hpp"
 #include "core/portable.hpp"
+#include "core/threads.hpp"
 #include "indwell/error.hpp"
 
 namespace indwell {
@@ -17,6 +19,13 @@ namespace {
 
 constexpr std::size_t cache_line = 64;
 constexpr std::int64_t most_values = std::int64_t{1} << 60;
+
+bool finite_values(std::span<const float> values) {
+  // Adding one to a full exponent carries into the sign bit. With no early exit, the loop vectorises.
+  std::uint32_t carries = 0;
+  for (const float value : values) carries |= (std::bit_cast<std::uint32_t>(value) & 0x7f800000) + 0x00800000;
+  return carries >> 31 == 0;
+}
 
 }  // namespace
 
@@ -46,16 +55,20 @@ Matrix Matrix::copy_of(MatrixView source, Device device, [[maybe_unused]] void* 
   return copy;
 }
 
-bool all_finite(MatrixView matrix, [[maybe_unused]] void* stream) {
+bool all_finite(MatrixView matrix, const RunOptions& run) {
   if constexpr (gpu::built) {
-    if (matrix.device.is_cuda()) return gpu::all_finite(matrix, stream);
+    if (matrix.device.is_cuda()) return gpu::all_finite(matrix, run.stream);
   }
-  // Adding one to a full exponent carries into the sign bit. With no early exit, the loop vectorises.
-  std::uint32_t carries = 0;
-  for (const float value : std::span(matrix.data, static_cast<std::size_t>(matrix.size()))) {
-    carries |= (std::bit_cast<std::uint32_t>(value) & 0x7f800000) + 0x00800000;
-  }
-  return carries >> 31 == 0;
+  constexpr std::int64_t piece = 1 << 20;
+  const std::span values(matrix.data, static_cast<std::size_t>(matrix.size()));
+  const auto pieces = static_cast<int>(ceil_div(matrix.size(), piece));
+  if (pieces <= 1) return finite_values(values);
+  std::atomic<bool> finite = true;
+  Team(std::min(pieces, allowed_threads(run.threads))).for_each(pieces, [&](int index, int /*member*/) {
+    const std::int64_t first = index * piece;
+    if (!finite_values(values.subspan(first, std::min(piece, matrix.size() - first)))) finite = false;
+  });
+  return finite;
 }
 
 }  // namespace indwell

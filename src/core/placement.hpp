@@ -35,6 +35,6 @@ class Placed {
 };
 
 /// Whether `matrix` holds neither NaN nor infinity, found out where it lives.
-bool all_finite(MatrixView matrix, void* stream = nullptr);
+bool all_finite(MatrixView matrix, const RunOptions& run = {});
 
 }  // namespace indwell

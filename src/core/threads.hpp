@@ -13,6 +13,9 @@ double container_quota(const std::string& root = "");
 /// How many threads can run at once, given the caller's affinity and the container's CPU quota.
 int available_threads();
 
+/// How many threads a call may use, given its `RunOptions::threads`.
+inline int allowed_threads(int requested) { return requested > 0 ? requested : available_threads(); }
+
 /// The calling thread and its helpers, for loops that last from a few microseconds up.
 ///
 /// Helpers start when a loop first needs them, spin briefly between loops, then sleep, and end with the team.

@@ -204,6 +204,11 @@ TEST_P(NetworkTest, RandomShapes) {
   }));
 }
 
+TEST_P(NetworkTest, PredictsMoreRowsThanAGpuTakesAtOnce) {
+  EXPECT_TRUE(predicts_as_reference(Problem({{301, 2}}, 30'000, 1, 1)));
+  EXPECT_TRUE(predicts_as_reference(Problem({{3000, 1}}, 3000, 1, 1)));
+}
+
 TEST_P(NetworkTest, PredictsWithEveryActivationAndLoss) {
   for (const Activation activation : activations) {
     for (const Loss loss : losses) {

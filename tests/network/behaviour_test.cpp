@@ -276,6 +276,14 @@ TEST_P(NetworkTest, TheCallersDenormalsSurvive) {
   EXPECT_TRUE(denormals_work());
 }
 
+TEST_P(NetworkTest, OneBadValueIsFoundInMillions) {
+  Problem problem({{300, 1}}, 8000, 100, 1);
+  problem.features(7999, 299) = NAN;
+  EXPECT_THROW(train(problem), InputError);
+  EXPECT_THROW(predict(problem.network, Matrix::copy_of(problem.features, on_device().device), on_device()),
+               InputError);
+}
+
 TEST_P(NetworkTest, BadArgumentsAreRefusedByName) {
   const std::vector<std::pair<std::string, std::function<void(Problem&)>>> faults = {
       {"epochs", [](Problem& p) { p.options.epochs = 0; }},

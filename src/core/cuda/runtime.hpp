@@ -13,6 +13,8 @@ namespace indwell::gpu {
 /// Throws if a CUDA call failed.
 void check(cudaError_t status);
 
+inline bool holds_float4s(const float* data) { return reinterpret_cast<std::uintptr_t>(data) % 16 == 0; }
+
 /// What a kernel may count on. INDWELL_GPU_LIMITS=portable lowers these to the smallest card's.
 struct Limits {
   int multiprocessors = 0;

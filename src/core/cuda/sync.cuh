@@ -15,7 +15,7 @@ __device__ __forceinline__ void wait_until(Ready ready) {
   }
 }
 
-/// `Threads` threads of a block, in whole warps, that synchronise without the others. `Id` is from 1 to 14.
+/// `Threads` threads of a block, in whole warps, that synchronise without the others. `Id` is from 1 to 15.
 template <int Id, int Threads>
 struct Team {
   static_assert(Threads % 32 == 0, "a team is made of whole warps");
@@ -25,17 +25,14 @@ struct Team {
   __device__ static void sync() { asm volatile("bar.sync %0, %1;" ::"n"(Id), "n"(Threads) : "memory"); }
 };
 
-/// A barrier for `Threads` threads, whose warps may reach it from different code. Tells whether any of them
-/// raised `flag`.
-template <int Threads>
-__device__ __forceinline__ bool meet(bool flag) {
-  unsigned any = 0;
-  asm volatile(
-      "{ .reg .pred p, q; setp.ne.u32 p, %1, 0; barrier.red.or.pred q, 15, %2, p; selp.u32 %0, 1, 0, q; }"
-      : "=r"(any)
-      : "r"(static_cast<unsigned>(flag)), "n"(Threads)
-      : "memory");
-  return any != 0;
+/// Where two teams of `Threads` in all, each in its own code, meet once a turn. Each side announces itself at
+/// one barrier and waits at another, and odd turns have their own, so that nobody is counted twice. It uses
+/// four ids from `FirstId`.
+template <int FirstId, int Threads>
+__device__ __forceinline__ void meet(int side, int turn) {
+  const int pair = FirstId + 2 * (turn & 1);
+  asm volatile("bar.arrive %0, %2; bar.sync %1, %2;" ::"r"(pair + side), "r"(pair + 1 - side), "n"(Threads)
+               : "memory");
 }
 
 /// A barrier for the team that holds thread 0 in each block of a cooperative launch or of one cluster. Unlike

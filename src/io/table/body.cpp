@@ -189,7 +189,7 @@ std::optional<char> plan_columns(const Window& window, char separator, std::span
 
 std::vector<Column> read_body(Window& window, char separator, std::span<ColumnPlan> plans,
                               const ReadOptions& options, const RunOptions& run) {
-  const int threads = std::min(run.threads > 0 ? run.threads : available_threads(), most_threads);
+  const int threads = std::min(allowed_threads(run.threads), most_threads);
   return BodyReader(window, separator, plans, options, threads).read();
 }
 

@@ -72,7 +72,7 @@ Recipe choose_recipe(std::span<const Recipe> recipes, const Network& start, cons
   const Device device =
       choose_device(run.device, data.features,
                     network::forecast(start.architecture, rows_seen, options.batch_size, 3, run.threads));
-  const int threads = run.threads > 0 ? run.threads : available_threads();
+  const int threads = allowed_threads(run.threads);
   Team team(device.is_cuda() || costly ? 1 : std::min(threads, static_cast<int>(errors.size())));
   team.for_each(static_cast<int>(errors.size()), [&](std::size_t i, int member) {
     RunOptions own = member == 0 ? run : RunOptions();

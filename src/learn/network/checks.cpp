@@ -115,9 +115,9 @@ void check_shapes(const Architecture& architecture, const Dataset& data) {
           rows);
 }
 
-void check_features(MatrixView features, void* stream) {
-  if (all_finite(features, stream)) return;
-  require_all(Placed(features, Device::cpu(), stream).view(), "features", "a finite number", is_finite);
+void check_features(MatrixView features, const RunOptions& run) {
+  if (all_finite(features, run)) return;
+  require_all(Placed(features, Device::cpu(), run.stream).view(), "features", "a finite number", is_finite);
 }
 
 void check_targets(const Architecture& architecture, MatrixView targets, MatrixView weights) {

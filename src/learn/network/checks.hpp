@@ -12,7 +12,7 @@ void check(const OptimizerState& state, const Network& network);
 void check_shapes(const Architecture& architecture, const Dataset& data);
 void check_shape(const Architecture& architecture, MatrixView features);
 /// `features` may be anywhere.
-void check_features(MatrixView features, void* stream);
+void check_features(MatrixView features, const RunOptions& run);
 /// `targets` and `weights` are on the host.
 void check_targets(const Architecture& architecture, MatrixView targets, MatrixView weights);
 

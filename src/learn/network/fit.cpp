@@ -89,7 +89,7 @@ FitReport train(Network& network, const OptimizerState& state, const Dataset& da
 
   const Placed targets(data.targets, Device::cpu(), run.stream);
   const Placed weights(data.weights, Device::cpu(), run.stream);
-  check_features(data.features, run.stream);
+  check_features(data.features, run);
   check_targets(architecture, targets.view(), weights.view());
 
   const Split split = options.validation_fraction > 0 ? split_rows(targets.view(), architecture.loss,
@@ -110,7 +110,7 @@ FitReport train(Network& network, const OptimizerState& state, const Dataset& da
   const Dataset placed{data.features, nearest(data.targets, targets), nearest(data.weights, weights)};
   Outcome outcome = run_on_device({network, state, placed, split.rows, scales, course}, run);
   if (outcome.status == Status::diverged ||
-      !all_finite({outcome.parameters.data(), 1, std::ssize(outcome.parameters)})) {
+      !all_finite({outcome.parameters.data(), 1, std::ssize(outcome.parameters)}, run)) {
     throw InputError(
         fmt::format("training diverged in epoch {}, to a non-finite loss or weights; lower the learning "
                     "rate, or scale the "

@@ -20,7 +20,7 @@ inline Forecast forecast(const Architecture& architecture, double rows, double b
   constexpr double gpu_layer_seconds = 2.5e-6;
 
   const double row_work = products * static_cast<double>(architecture.offset(architecture.layers()));
-  const double usable_threads = threads > 0 ? threads : available_threads();
+  const double usable_threads = allowed_threads(threads);
   const double team = std::clamp(row_work * batch / work_per_thread, 1.0, usable_threads);
   return {.cpu_seconds = rows * row_work / (cpu_rate * team),
           .gpu_seconds = gpu_call_seconds + rows / batch * architecture.layers() * gpu_layer_seconds +

@@ -13,7 +13,7 @@ namespace {
 
 Matrix answer_rows(const Network& network, MatrixView features, Answer answer, RunOptions run) {
   run.device = prediction_device(network, features, run);
-  check_features(features, run.stream);
+  check_features(features, run);
   const Architecture& architecture = network.architecture;
   const bool one_column = answer == Answer::classes && architecture.loss == Loss::softmax_cross_entropy;
   const int columns = one_column ? 1 : architecture.outputs();

@@ -17,8 +17,7 @@ constexpr double longest_stretch = 1 << 30;
 inline int threads_for(double work, const RunOptions& run) {
   constexpr double repays_a_start = 10e6;
   if (work < 2 * repays_a_start) return 1;
-  return static_cast<int>(
-      std::min<double>(work / repays_a_start, run.threads > 0 ? run.threads : available_threads()));
+  return static_cast<int>(std::min<double>(work / repays_a_start, allowed_threads(run.threads)));
 }
 
 /// Attends to the caller during a job, and keeps its team at the fastest size. Denormals are flushed while

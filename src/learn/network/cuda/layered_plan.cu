@@ -14,9 +14,10 @@ constexpr double chunk_floats = 8e6, chunk_multiply_adds = 4e9;
 /// Cycles on an H100.
 constexpr double phase_cycles = 5400, multiply_adds_per_cycle = 85;
 
-int chunk_rows(const Image& image, std::int64_t rows) {
-  double row_floats = 2.0 * image.layers.front().inputs;
-  for (const LayerImage& layer : image.layers) row_floats += 2.0 * layer.outputs;
+int chunk_rows(const Image& image, std::int64_t rows, bool training) {
+  double row_floats = image.layers.front().inputs;
+  for (const LayerImage& layer : image.layers) row_floats += layer.outputs;
+  if (training) row_floats *= 2;
   const double most = std::max(std::min(chunk_floats / row_floats, chunk_multiply_adds / image.size), 32.0);
   const std::int64_t chunks = ceil_div(rows, static_cast<std::int64_t>(most));
   return static_cast<int>(std::min(rows, round_up<std::int64_t>(ceil_div(rows, chunks), 32)));
@@ -25,7 +26,7 @@ int chunk_rows(const Image& image, std::int64_t rows) {
 }  // namespace
 
 double layered_step_cycles(const Image& image, int batch, gpu::Limits limits) {
-  const int chunks = ceil_div(batch, chunk_rows(image, batch));
+  const int chunks = ceil_div(batch, chunk_rows(image, batch, true));
   // A weight gradient's tile takes all the rows, so a small network cannot use the whole card for those.
   const double gradient_blocks = std::min<double>(limits.multiprocessors, image.size / 1024.0 + 1);
   const double work = static_cast<double>(batch) * image.size / multiply_adds_per_cycle;
@@ -45,7 +46,7 @@ LayeredPlan layered_plan(gpu::Scope& scope, const Image& image, std::int64_t row
                  .shared_bytes = BlockProduct::shared_bytes(plan.ring_stages),
                  .cooperative = training};
 
-  plan.rows = chunk_rows(image, rows);
+  plan.rows = chunk_rows(image, rows, training);
   const auto buffer = [&](int cols) {
     return scope.allocate<float>(static_cast<std::size_t>(plan.rows) * static_cast<std::size_t>(cols));
   };

@@ -13,12 +13,26 @@ namespace indwell::network::resident {
 
 struct OnChipControl {
   Ledger<Workers> ledger;
+  // By turn:
   Chunk chunks[2];
+  bool done[2];
+
+  /// Hands the workers a turn's chunk, and the loaders the other stage. Returns whether the launch ends
+  /// instead.
+  __device__ bool meet_loaders(int turn, bool finished) {
+    if (threadIdx.x == 0) done[turn & 1] = finished;
+    gpu::meet<3, OnChipPlan::workers + OnChipPlan::loaders>(0, turn);
+    return finished;
+  }
+
+  __device__ bool meet_workers(int turn) const {
+    gpu::meet<3, OnChipPlan::workers + OnChipPlan::loaders>(1, turn);
+    return done[turn & 1];
+  }
 };
 
 template <class Pass, Exchange Kind>
 __device__ __forceinline__ void work(const Block& block, OnChipControl& control) {
-  constexpr int everyone = OnChipPlan::workers + OnChipPlan::loaders;
   const Run& run = block.run;
   const OnChipPlan& plan = block.plan;
   const Standing& standing = control.ledger.standing;
@@ -29,7 +43,7 @@ __device__ __forceinline__ void work(const Block& block, OnChipControl& control)
   updater.resume();
 
   int turn = 0;
-  for (bool done = false; !gpu::meet<everyone>(done); ++turn) {
+  for (bool done = false; !control.meet_loaders(turn, done); ++turn) {
     const Chunk& chunk = control.chunks[turn & 1];
     const Chunk::Marks marks = chunk.marks;
     if (Kind != Exchange::l2 || block.team < plan.replicas)
@@ -82,11 +96,10 @@ __global__ void __launch_bounds__(OnChipPlan::workers + OnChipPlan::loaders, 1)
   } else {
     Loader loader{run,        plan,           block.memory,
                   block.team, run.start.last, run.course.order(run.start.last.epoch)};
-    int stage = 0;
+    int turn = 0;
     do {
-      loader.load_next(control.chunks[stage], block.memory + stage * plan.stage_size);
-      stage ^= 1;
-    } while (!gpu::meet<everyone>(false));
+      loader.load_next(control.chunks[turn & 1], block.memory + (turn & 1) * plan.stage_size);
+    } while (!control.meet_workers(turn++));
   }
   // No block leaves while floats are on their way to or from it.
   if (plan.cluster() > 1) gpu::sync_cluster();

@@ -53,7 +53,7 @@ Plan base_plan(const Image& image, const Run& run, int replicas, Exchange exchan
   plan.stage_size = plan.shared_floats - plan.features;
   reserve(plan, plan.stage_size);
   plan.sources = reserve(plan, rows + 4 * Plan::loaders);
-  plan.vector_copies = data.inputs % 4 == 0 && reinterpret_cast<std::uintptr_t>(data.features) % 16 == 0;
+  plan.vector_copies = data.inputs % 4 == 0 && gpu::holds_float4s(data.features);
   plan.gradients = reserve(plan, planes * image.size);
 
   plan.share = image.trained;
