@@ -126,6 +126,16 @@ TEST(ReadTable, ReadsLevelsThatAreMostlyNumbersAsText) {
   EXPECT_EQ(read("n,x\n" + repeated("1,0\n2,0\n3+,0\n", 5)).columns[0].kind, ColumnKind::text);
 }
 
+TEST(ReadTable, ReadsCodesOfDigitsAsTextAndRefusesUnits) {
+  std::string codes = "month,phone,address,ages\n", amounts = "x,mass\n";
+  for (int i = 10; i < 40; ++i) {
+    codes += fmt::format("20{0}-07,555-01{0},10.0.{0}.1,{0}-{1} years\n", i, i + 4);
+    amounts += fmt::format("1,{} kg\n", i);
+  }
+  for (const Column& column : read(codes).columns) EXPECT_EQ(column.kind, ColumnKind::text) << column.name;
+  EXPECT_TRUE(refuses([&] { read(amounts); }, "'10 kg'"));
+}
+
 TEST(ReadTable, TypesAColumnThatStartsEmpty) {
   const std::string start = "x,n,t\n" + repeated("1,,\n", 200'000);
   const Table table = read(start + "2,2.5,\n3,,word\n");

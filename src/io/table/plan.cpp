@@ -38,7 +38,8 @@ bool share_a_unit(Cells cells) {
     return cell.substr(std::min(cell.find_first_not_of("0123456789.,+- "), cell.size()));
   };
   return std::ranges::all_of(cells, [&](std::string_view cell) {
-    return unit(cell) == unit(cells[0]) && unit(cell).size() < cell.size() && unit(cell).size() <= 8;
+    const std::string_view own = unit(cell), amount = trim(cell.substr(0, cell.size() - own.size()));
+    return own == unit(cells[0]) && own.size() <= 8 && read_cell(amount, ColumnKind::number, {}).value;
   });
 }
 
