@@ -75,6 +75,21 @@ TEST(Model, MatchesColumnsByNameOrPosition) {
   EXPECT_TRUE(refuses([] { answers(priced(), "size,colour\nbig,red\n"); }, "line 2"));
 }
 
+TEST(Model, AnswersEveryRowOfAShortFileWithoutAHeader) {
+  EXPECT_EQ(answers(priced(), "9,\n"), std::vector<double>{160});
+  EXPECT_EQ(answers(priced(), "9,0,\n"), std::vector<double>{160});
+  EXPECT_EQ(answers(priced(), "?,red\n"), std::vector<double>{140});
+  EXPECT_EQ(answers(priced(), ",,red\n9,0,blue\n"), (std::vector<double>{140, 140}));
+}
+
+TEST(Model, SaysThatItSkippedTotals) {
+  const Prediction prediction =
+      priced().predict_file(Scratch().file("colour,size\nred,1\nred,2\nred,3\nTotal,6\n"));
+  EXPECT_EQ(prediction.rows, 3);
+  ASSERT_EQ(prediction.notes.size(), 1);
+  EXPECT_NE(prediction.notes[0].find("totals"), std::string::npos);
+}
+
 TEST(Model, ReadsOneColumnWithDecimalCommas) {
   const Model model{Preparation::identity(1, {"x"}), Target(), Network{{{1, 1}}, {2, 0}}};
   EXPECT_EQ(answers(model, "x\n1,5\n3,25\n"), (std::vector{3.0, 6.5}));

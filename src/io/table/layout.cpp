@@ -152,6 +152,23 @@ bool has_expected_names(const Record& record, const Expectation& expected) {
   return found == expected.names.size() || 2 * words > expected.names.size();
 }
 
+/// Whether a record has the model's categories, and no other words.
+bool has_expected_cells(const Record& record, const Expectation& expected) {
+  const auto is_category = [&](const Field& field) { return expected.categories.contains(field.text); };
+  return expected.widths.contains(record.fields.size()) && std::ranges::any_of(record.fields, is_category) &&
+         std::ranges::all_of(record.fields, [&](const Field& field) {
+           return is_category(field) || is_missing(field.text, ColumnKind::number) || is_value(field.text);
+         });
+}
+
+/// Whether an empty line comes just before a record that is not the first.
+bool follows_empty_line(Records records, std::size_t row) {
+  if (row == 0 || row >= records.size()) return false;
+  const std::string_view above(records[row - 1].start, records[row].start);
+  const std::string_view ending = above.substr(above.find_last_not_of(",;\t \r\n") + 1);
+  return std::ranges::count(ending, '\n') > 1;
+}
+
 struct Start {
   std::size_t record = 0;
   bool is_header = false;
@@ -163,11 +180,12 @@ Start find_start(Records records, char separator, std::size_t width, std::option
   std::size_t columns = 0;
   for (const Record& record : records) columns = std::max(columns, std::min(count_filled(record), width));
   std::optional<std::size_t> best;
-  std::pair<bool, std::size_t> best_rank;
+  std::tuple<bool, std::size_t, bool> best_rank;
   std::size_t row = 0;
   for (; row < std::min(records.size(), most_title_lines); ++row) {
     const Record& record = records[row];
     if (header != false && has_expected_names(record, expected)) return {row, true};
+    if (header != true && has_expected_cells(record, expected)) break;
     const std::size_t filled = count_filled(record);
     const bool starts_with_word =
         !is_missing(record.fields[0].text, ColumnKind::number) && !is_value(record.fields[0].text);
@@ -182,18 +200,20 @@ Start find_start(Records records, char separator, std::size_t width, std::option
       if (best || record.fields.size() == width || !starts_with_word) break;
       continue;
     }
-    const std::pair rank(record.fields.size() == width, count_distinct(record));
+    const std::tuple rank(record.fields.size() == width, count_distinct(record), only_words);
     // A row of group names or units repeats itself more than the names do. A title's words can pass for
     // names.
-    const bool after_title = separator == ' ' && evidence > 1 && rank == best_rank;
+    const bool starts_block = follows_empty_line(records, row) && !follows_empty_line(records, row + 1);
+    const bool after_title = (separator == ' ' || starts_block) && evidence > 1 && rank == best_rank;
     if (!best || rank > best_rank || after_title) std::tie(best, best_rank) = std::pair(row, rank);
   }
   if (best) return {*best, true};
   if (row == std::min(records.size(), most_title_lines)) row = 0;
-  // With no header to show where the table starts, a line with a number in it may be data, and is not
-  // skipped.
-  const auto may_be_data = [](const Record& record) {
-    return record.fields.size() > 1 && !numbers_in(record).empty();
+  // With no header to show where the table starts, only what can be nothing but a title is skipped.
+  const auto may_be_data = [&](const Record& record) {
+    const bool fits =
+        record.fields.size() == width && header_evidence(record, records.subspan(row), width) < 0;
+    return fits || (record.fields.size() > 1 && !numbers_in(record).empty());
   };
   if (header != true)
     row = static_cast<std::size_t>(std::ranges::find_if(records.first(row), may_be_data) - records.begin());
@@ -277,8 +297,8 @@ Layout find_layout(Window& window, const ReadOptions& options, const Expectation
     for (const Record& row : body) row_names.insert(row.fields[0].text);
     const bool all_longer = std::ranges::all_of(
         body, [&](const Record& row) { return row.fields.size() == first.fields.size() + 1; });
-    const bool labels_rows =
-        body[0].fields[0].text == "1" || !any_number(body[0].fields[0].text) || body[0].fields[0].quoted;
+    const bool labels_rows = body[0].fields[0].text == "0" || body[0].fields[0].text == "1" ||
+                             !any_number(body[0].fields[0].text) || body[0].fields[0].quoted;
     if (all_longer && labels_rows && row_names.size() == body.size() && !is_unused(width - 1))
       layout.names.emplace(layout.names.begin());
   } else if (options.header != false) {
@@ -286,8 +306,9 @@ Layout find_layout(Window& window, const ReadOptions& options, const Expectation
   }
   layout.named = !layout.names.empty();
   if (!layout.named) layout.names.resize(width);
-  // A separator at the end of each line makes no column.
-  while (layout.names.size() > 1 && layout.names.back().empty() && is_unused(layout.names.size() - 1))
+  // A separator at the end of each line makes no column, unless a model needs it.
+  while (layout.names.size() > 1 && layout.names.back().empty() && is_unused(layout.names.size() - 1) &&
+         (layout.named || !expected.widths.contains(layout.names.size())))
     layout.names.pop_back();
   if (!std::ranges::all_of(layout.names, is_utf8))
     window.fail(first.start, "is not UTF-8 text; save the file as CSV in UTF-8");

@@ -1,6 +1,7 @@
 // Works out, from a file's first lines, how it separates its fields and where its table starts.
 #pragma once
 
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,6 +16,10 @@ namespace indwell::io {
 struct Expectation {
   std::vector<std::string> names;
   bool header = true;
+  /// The numbers of columns that it may have without a header.
+  std::set<std::size_t> widths = {};
+  /// Words that its rows may hold.
+  std::set<std::string, std::less<>> categories = {};
 };
 
 struct Layout {

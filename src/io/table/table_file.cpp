@@ -81,6 +81,9 @@ void TableFile::open_text(const Expectation& expected) {
   if (index_columns_ > 0) table_.layout += ", an index column skipped";
   if (layout.title_lines > 0)
     table_.layout += fmt::format(", {} skipped", counted(layout.title_lines, "title line"));
+  if (layout.title_lines > 0 && !layout.named)
+    notes_.push_back(
+        fmt::format("skipped {} at the start of {}", counted(layout.title_lines, "title line"), name()));
 }
 
 void TableFile::read_array() {
@@ -133,7 +136,10 @@ std::vector<std::string> TableFile::column_names() const {
 Table TableFile::read() {
   if (window_) {
     table_.columns = read_body(*window_, separator_, plans_, options_, run_);
-    if (window_->dropped_total()) table_.layout += ", a last row of totals skipped";
+    if (window_->dropped_total()) {
+      table_.layout += ", a last row of totals skipped";
+      notes_.push_back(fmt::format("skipped the last row of {}, as it holds totals", name()));
+    }
     table_.columns.erase(table_.columns.begin(),
                          table_.columns.begin() + static_cast<std::ptrdiff_t>(index_columns_));
     window_.reset();

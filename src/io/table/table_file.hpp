@@ -28,6 +28,8 @@ class TableFile {
 
   /// Has a column for each plan; those that were not wanted have no values. Call it once.
   Table read();
+  /// After `read`: a sentence for each kind of line that was skipped, and could have been data.
+  [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
 
  private:
   void read_array();
@@ -41,6 +43,7 @@ class TableFile {
   std::vector<ColumnPlan> plans_;
   std::size_t index_columns_ = 0;
   Table table_;
+  std::vector<std::string> notes_;
 };
 
 }  // namespace indwell::io

@@ -112,7 +112,15 @@ void plan_features(const Preparation& preparation, io::TableFile& file) {
 }
 
 io::Expectation expect(const Preparation& preparation) {
-  return {preparation.named ? preparation.feature_names() : std::vector<std::string>(), preparation.named};
+  const auto width = static_cast<std::size_t>(preparation.table_width);
+  io::Expectation expected{
+      .names = {},
+      .header = preparation.named,
+      .widths = {width, width - preparation.answer_positions.size(), preparation.features.size()}};
+  if (preparation.named) expected.names = preparation.feature_names();
+  for (const Feature& feature : preparation.features)
+    expected.categories.insert(feature.categories.begin(), feature.categories.end());
+  return expected;
 }
 
 }  // namespace indwell::features

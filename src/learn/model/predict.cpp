@@ -113,7 +113,9 @@ Prediction Model::predict_file(const std::filesystem::path& path, const PredictO
   model::check(*this);
   io::TableFile file(path, options.read, run, features::expect(preparation));
   features::plan_features(preparation, file);
-  return predict(file.read(), options, run);
+  Prediction prediction = predict(file.read(), options, run);
+  prediction.notes.insert(prediction.notes.begin(), file.notes().begin(), file.notes().end());
+  return prediction;
 }
 
 }  // namespace indwell
