@@ -173,6 +173,10 @@ TEST(Problem, TakesTheTaskAndLabelsFromTheTarget) {
   EXPECT_EQ(target({"True", "False"}), classes({"False", "True"}, LabelType::boolean));
   EXPECT_EQ(target({"Yes", "Yes", "yes.", "None", "NA"}), classes({"None", "Yes"}, LabelType::text));
   EXPECT_EQ(target({"a", "A", "+", "-"}), classes({"+", "-", "A", "a"}, LabelType::text));
+  EXPECT_EQ(problem_of(labelled({"a", "A"})).notes.size(), 1);
+  EXPECT_EQ(target({"Y", "y", "N", "n"}), classes({"N", "Y"}, LabelType::text));
+  EXPECT_EQ(target({"US", "us", "UK", "Uk"}), classes({"UK", "US"}, LabelType::text));
+  EXPECT_EQ(target({"AA", "Aa", "aa"}), classes({"AA", "Aa", "aa"}, LabelType::text));
   EXPECT_EQ(target({"10", "09", "8"}, Task::classify), classes({"8", "09", "10"}, LabelType::text));
   EXPECT_EQ(target({"0.5", "1", "2"}).task, Task::regress);
   EXPECT_EQ(target({"0", "1"}, Task::regress).task, Task::regress);

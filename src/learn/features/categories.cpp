@@ -21,10 +21,18 @@ std::string category_key(std::string_view word) {
   return number ? fmt::to_string(*number + 0.0) : key;
 }
 
-/// In short codes, such as letters and genotypes, "a" and "A" can be two things.
-bool case_may_matter(const std::string& key) {
-  return key.size() <= 2 && key != "no" &&
-         std::ranges::all_of(key, [](char c) { return c >= 'a' && c <= 'z'; });
+/// A letter, or a genotype such as "aa".
+bool is_letter_code(const std::string& key) {
+  return !key.empty() && key.size() <= 2 && key.front() == key.back() && key[0] >= 'a' && key[0] <= 'z';
+}
+
+/// Among letters, "a" and "A" can be two things; but not among the initials of yes, no, male, true and so on.
+bool case_may_matter(const std::vector<Category>& spellings) {
+  return std::ranges::any_of(spellings, [](const Category& spelling) {
+    if (spelling.rows == 0 || spelling.name.size() > 2) return false;
+    const std::string key = io::fold(spelling.name);
+    return is_letter_code(key) && std::string_view("y n j t f m w u").find(key) == std::string_view::npos;
+  });
 }
 
 void sort_commonest_first(std::vector<Category>& categories) {
@@ -44,12 +52,13 @@ std::vector<Category> count_categories(const Column& column, const Rows& rows) {
   });
   sort_commonest_first(spellings);
 
+  const bool by_case = case_may_matter(spellings);
   std::vector<Category> categories;
   std::unordered_map<std::string, std::size_t> positions;
   for (Category& spelling : spellings) {
     if (spelling.rows == 0) break;
     const auto [entry, is_new] = positions.try_emplace(category_key(spelling.name), categories.size());
-    const bool stands_alone = !is_new && case_may_matter(entry->first) &&
+    const bool stands_alone = !is_new && by_case && is_letter_code(entry->first) &&
                               spelling.name.size() == entry->first.size() &&
                               10 * spelling.rows >= categories[entry->second].rows;
     if (is_new || stands_alone) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <ranges>
 
 #include "indwell/error.hpp"
@@ -103,6 +104,18 @@ void choose_rows(Examples& examples, std::vector<std::string>& notes) {
     throw InputError(fmt::format("every weight in {} is zero; at least one must be positive", table.source));
 }
 
+void note_labels_alike(Problem& problem) {
+  std::map<std::string, std::string_view> seen;
+  for (const std::string& label : problem.target.labels) {
+    const auto [first, is_new] = seen.try_emplace(io::fold(label), label);
+    if (is_new) continue;
+    problem.notes.push_back(
+        fmt::format("{} and {} are two classes, as both are common; if they are one, spell them alike",
+                    io::shown(first->second), io::shown(label)));
+    return;
+  }
+}
+
 }  // namespace
 
 Problem read_problem(const std::filesystem::path& path, const ProblemOptions& options,
@@ -154,6 +167,7 @@ Problem read_problem(const std::filesystem::path& path, const ProblemOptions& op
   }
   choose_rows(examples, problem.notes);
   problem.target = learn_target(examples, plans, options.task);
+  note_labels_alike(problem);
   return problem;
 }
 

@@ -63,8 +63,10 @@ std::vector<std::string> learn_labels(const Column& words, const features::Rows&
   for (features::Category& category : features::count_categories(words, rows))
     labels.push_back(std::move(category.name));
   if (labels.size() == 1)
-    refuse(words, fmt::format("is {} in every row; give data with at least two classes, or another --target",
-                              io::shown(labels)));
+    refuse(words,
+           fmt::format(
+               "is {} wherever it is not missing; give data with at least two classes, or another --target",
+               io::shown(labels)));
   if (labels.size() > most_classes || (labels.size() > few_values && 2 * labels.size() > rows.size())) {
     refuse(words, fmt::format("has {} different values in {} rows, too many for classes; choose another "
                               "--target, or --task regress for amounts",
