@@ -200,6 +200,16 @@ TEST(Preparation, LeavesOutWhatCannotHelp) {
   EXPECT_EQ(notes.size(), 4);
 }
 
+TEST(Preparation, LeavesOutRowNumbersButNotMeasurements) {
+  std::string text = "Serial No.,customerid,id_user,Order.ID,#,amount paid,day,y\n";
+  for (int i = 1; i <= 50; ++i) text += fmt::format("{0},{1},{2},{2},{0},{2},{0},{0}.5\n", i, 900 - i, i * i);
+  const model::Problem problem = problem_of(text);
+  Words notes;
+  EXPECT_EQ(model::prepare(problem, problem.examples.rows, notes).feature_names(),
+            (Words{"amount paid", "day"}));
+  EXPECT_TRUE(notes.at(0).ends_with("--drop 'day'"));
+}
+
 TEST(HeldOutScore, LearnsNothingFromTheHeldOutRows) {
   Spy spy;
   const auto score =

@@ -10,6 +10,7 @@
 #include "io/table/columns.hpp"
 #include "io/table/text.hpp"
 #include "learn/features/categories.hpp"
+#include "learn/features/ids.hpp"
 
 namespace indwell::features {
 namespace {
@@ -33,38 +34,24 @@ std::vector<float> sample_values(const Column& column, const Rows& rows) {
   return sample;
 }
 
-/// A number alone could be a measurement, so the name must say it too: "id", "user_id", "PassengerId",
-/// "index".
-bool numbers_the_rows(const Column& column, const Rows& rows) {
-  const std::string name = io::fold(column.name), key = io::name_key(column.name);
-  const bool named_so =
-      key == "id" || key == "index" || key == "idx" || key == "row" || key == "rownumber" ||
-      key == "rownames" || name.ends_with("_id") || name.ends_with(" id") || column.name.ends_with("Id") ||
-      (column.name.ends_with("ID") && key.size() > 2 && column.name[column.name.size() - 3] >= 'a');
-  if (!named_so) return false;
-  std::vector<float> sample = sample_values(column, rows);
-  std::ranges::sort(sample);
-  const bool whole =
-      std::ranges::all_of(sample, [&](float value) { return std::fmod(column.origin + value, 1) == 0; });
-  return whole && sample.size() >= 10 && 20 * std::ranges::unique(sample).size() <= sample.size();
-}
-
 Learnt learn_number(const Column& column, const Rows& rows, std::size_t missing,
                     const FeatureOptions& options) {
   Feature feature{.name = column.name, .kind = column.kind, .scaling = measure(column, rows)};
-  if (numbers_the_rows(column, rows)) return {std::nullopt, "left out as ids:"};
+  std::vector<float> sample = sample_values(column, rows);
+  const Identifies identifies = identifies_rows(column, sample, rows.size() - missing);
+  if (identifies == Identifies::surely) return {std::nullopt, "left out as ids:"};
   feature.marks_missing = missing > 0 && (feature.scaling.scale == 0 ||
                                           (options.may_mark_missing && 50 * missing >= rows.size()));
   if (feature.scaling.scale == 0) {
     if (missing == 0) return {std::nullopt, "left out as constant:"};
     feature.scaling.scale = std::max(std::abs(feature.scaling.center), 1.0);
   }
-  std::vector<float> sample = sample_values(column, rows);
   const auto ranked = [&](std::size_t rank) {
     std::ranges::nth_element(sample, sample.begin() + static_cast<std::ptrdiff_t>(rank));
     return column.origin + sample[rank];
   };
   feature.fill = ranked(sample.size() / 2);
+  if (identifies == Identifies::perhaps) return {feature, "kept, but if it only numbers the rows, --drop"};
   if (sample.size() < 50) return {feature, ""};
 
   // A few wild values, such as 99999999 for "unknown", would squeeze all the others into a point.
