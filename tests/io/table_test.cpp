@@ -120,10 +120,12 @@ TEST(ReadTable, NamesTheLineOfAMistake) {
       {"x,y\n01/02/2024,5\n", "--dates"},
       {"x,y,z\n" + rows + "oops,2,a\n", "line 150002 of"},
       {"x,y,z\n" + rows + "1.5,2", "truncated"},
+      {"x,y\n" + repeated("1,setosa\n", 20) + "2,set", "truncated"},
       {"x,y\n1,2\n3,\"" + repeated("0123456789abcde\n", 1'200'000), "line 3 of"}};
   for (const auto& item : cases) {
     EXPECT_TRUE(refuses([&] { read(item.first, {}, 3); }, item.second)) << item.first.substr(0, 40);
   }
+  EXPECT_EQ(read("x,y\n" + repeated("1,setosa\n", 20) + "2,set\n").rows(), 21);
   EXPECT_EQ(summary(read("x,y\n1,-999\n2,Lost\n3,4\n", {.missing = {"-999", "lost"}})), "x=1 2 3|y=_ _ 4");
 }
 

@@ -75,6 +75,23 @@ void check_still_text(const Column& column, const ColumnPlan& plan, const std::s
                                explain_unreadable(*word, ColumnKind::number, {})));
 }
 
+/// Catches a file that was cut within its last cell, if that leaves the start of one of a few common words.
+void check_last_word(const Column& column, const std::string& source) {
+  if (column.words.empty() || column.words.size() > 100 || !(column.values.back() >= 0)) return;
+  const auto count = [&](std::size_t word) {
+    return std::ranges::count(column.values, static_cast<float>(word));
+  };
+  const auto last = static_cast<std::size_t>(column.values.back());
+  const std::string& cut = column.words[last];
+  if (count(last) > 1 || parse_plain_number(cut)) return;
+  for (std::size_t word = 0; word < column.words.size(); ++word) {
+    if (!column.words[word].starts_with(cut) || count(word) < 10) continue;
+    throw InputError(fmt::format(
+        "{} looks truncated, as it stops at {} where other rows have {}; copy it again, or end its last line",
+        source, shown(cut), shown(column.words[word])));
+  }
+}
+
 class BodyReader {
  public:
   BodyReader(Window& window, char separator, std::span<ColumnPlan> plans, const ReadOptions& options,
@@ -107,6 +124,8 @@ class BodyReader {
       column.origin = plans_[i].stores_words() ? 0 : plans_[i].origin.value_or(0);
       check_still_text(column, plans_[i], window_.file().name());
     }
+    if (window_.ends_abruptly() && !window_.dropped_total())
+      check_last_word(columns.back(), window_.file().name());
     return columns;
   }
 

@@ -77,6 +77,7 @@ void Window::extend(std::size_t size) {
     if (buffer_.size() <= size) buffer_.resize(size + 1);
     filled_ += file_.read(std::span(buffer_).subspan(filled_, size - filled_));
     is_last_ = filled_ < size || file_.peek(1).empty();
+    ends_abruptly_ = is_last_ && filled_ > 0 && buffer_[filled_ - 1] != '\n' && buffer_[filled_ - 1] != '\r';
     if (is_last_) buffer_[filled_++] = '\n';
     end_ = std::string_view(buffer_.data(), filled_).find_last_of("\r\n") + 1;
   } while (end_ == 0);

@@ -24,6 +24,8 @@ class Window {
   /// Whether `text` runs to the end of the file.
   [[nodiscard]] bool is_last() const { return is_last_; }
   [[nodiscard]] bool dropped_total() const { return dropped_total_; }
+  /// Whether the file's last line has no line end.
+  [[nodiscard]] bool ends_abruptly() const { return ends_abruptly_; }
   [[nodiscard]] const InputFile& file() const { return file_; }
 
   [[nodiscard]] std::int64_t count_lines(std::string_view part) const;
@@ -46,7 +48,7 @@ class Window {
   std::size_t begin_ = 0, end_ = 0, filled_ = 0;
   std::int64_t line_ = 1;
   char newline_ = '\n';
-  bool is_last_ = false, dropped_total_ = false;
+  bool is_last_ = false, dropped_total_ = false, ends_abruptly_ = false;
 };
 
 }  // namespace indwell::io
