@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bridge.hpp"
+#include "learn/features/matching.hpp"
 
 namespace indwell::python {
 namespace {
@@ -16,7 +17,6 @@ using Released = nb::call_guard<nb::gil_scoped_release>;
 void bind_table(nb::module_& module) {
   nb::class_<Table>(module, "Table")
       .def(nb::init<>())
-      .def_rw("named", &Table::named)
       .def("add_numbers",
            [](Table& table, std::string name, const InputVector<double>& cells) {
              table.add_numbers(std::move(name), {cells.data(), cells.size()});
@@ -86,6 +86,17 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("named", [](const Model& model) { return model.preparation.named; })
       .def_prop_ro("is_identity", [](const Model& model) { return model.preparation.is_identity(); })
       .def_prop_ro("feature_names", [](const Model& model) { return model.preparation.feature_names(); })
+      .def("match_features",
+           [](const Model& model, Texts names, bool named) {
+             return features::match_features(model.preparation, {std::move(names), named, Table().source});
+           })
+      .def_prop_ro("takes_numbers",
+                   [](const Model& model) {
+                     std::vector<bool> numeric;
+                     for (const Feature& feature : model.preparation.features)
+                       numeric.push_back(feature.kind == ColumnKind::number);
+                     return numeric;
+                   })
       .def("predict_table",
            [](const Model& model, const Table& table, bool probabilities, const Run& run) {
              return run([&](const RunOptions& how) { return model.predict(table, {probabilities}, how); });

@@ -7,26 +7,26 @@ import numpy as np
 from indwell import _core
 
 
-def _text(cell: Any) -> str:
-    if isinstance(cell, str):
-        return cell
-    text = str(cell)
+def _text(cell: Any, *, numeric: bool) -> str:
+    if isinstance(cell, (str, bytes)):
+        return cell if isinstance(cell, str) else cell.decode()
+    text = str(int(cell) if numeric and isinstance(cell, (bool, np.bool_)) else cell)
     return "" if text in ("None", "nan", "NaT", "<NA>") else text
 
 
 def table_of(columns: list[tuple[Any, Any]], model: _core.Model) -> _core.Table:
-    """Make a table for `model` from (name, cells) pairs; it has a header if the names are strings."""
+    """Give the features of `model`, from (name, cells) pairs: by name, if the names are strings."""
+    names = [name for name, _ in columns]
+    positions = model.match_features(list(map(str, names)), any(isinstance(name, str) for name in names))
     table = _core.Table()
-    table.named = any(isinstance(name, str) for name, _ in columns)
-    # To an estimator, True is 1; in a table file, it is a word.
-    numeric_kinds = "biuf" if model.is_identity else "iuf"
-    for position, (label, column) in enumerate(columns):
-        name, cells = str(label) if table.named else f"column {position + 1}", np.asarray(column)
+    for name, position, numeric in zip(model.feature_names, positions, model.takes_numbers, strict=True):
+        cells = np.asarray(columns[position][1])
         if cells.ndim != 1:
             raise ValueError(f"Column {name!r} must appear once, and hold one value for each row.")
-        if cells.dtype.kind in numeric_kinds:
+        # A number that stands for a category goes as text, which keeps all its digits.
+        if numeric and cells.dtype.kind in "biuf":
             table.add_numbers(name, np.ascontiguousarray(cells, np.float64))
         else:
             cells = cells.astype("datetime64[s]") if cells.dtype.kind == "M" else cells
-            table.add_text(name, [_text(cell) for cell in cells])
+            table.add_text(name, [_text(cell, numeric=numeric) for cell in cells])
     return table

@@ -136,6 +136,19 @@ def test_python_opens_the_commands_file(command, target, X, values, numbers, pat
     assert (tmp_path / "copy").read_bytes() == path.read_bytes()
 
 
+def test_columns_are_read_as_the_model_knew_them(command, X, numbers, path, tmp_path):
+    table = pd.DataFrame({"code": np.array([7, 123456789, 123456790])[numbers], "flag": (X[:, 0] > 0) * 1})
+    table["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(len(X)) % 50, "D")
+    table.assign(y=numbers + X[:, 0]).to_csv(tmp_path / "table.csv", index=False)
+    command("fit", "mlp", tmp_path / "table.csv", "--categorical", "code", "-o", path)
+    model = indwell.load(path)
+    given = table.assign(flag=table.flag == 1, unused=np.inf)
+    for form in [given, given.astype(object)]:
+        np.testing.assert_allclose(model.predict(form), model.predict(tmp_path / "table.csv"), atol=1e-5)
+    with pytest.raises(ValueError, match="not a date"):
+        model.predict(table.assign(day=20240101))
+
+
 def test_bad_files_are_refused(X, values, path):
     with pytest.raises(NotFittedError):
         MLPRegressor().save(path)
