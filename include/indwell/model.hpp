@@ -53,6 +53,8 @@ struct Preparation {
   int table_width = 0;
   /// The positions of those that new data need not have: the targets, then the weights.
   std::vector<int> answer_positions;
+  /// What else meant a missing value in the training table, such as "-999", and so does in new data.
+  std::vector<std::string> missing = {};
 
   /// Passes `count` numbers through as they are. `names` is empty, or has one for each.
   static Preparation identity(int count, const std::vector<std::string>& names = {});

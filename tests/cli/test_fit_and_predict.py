@@ -232,3 +232,16 @@ def test_one_wild_value_does_not_spoil_its_column(cli, shapes):
     shapes.to_csv("t.csv", index=False)
     assert "capped the extreme values of 'width'" in cli.fit("t.csv", *AREA)["notes"]
     assert r2_score(shapes.area, cli.predict("t.csv").prediction) > 0.97
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.npy"])
+def test_a_code_for_missing_values_holds_in_new_data_too(cli, shapes, name):
+    table = shapes[["width", "height", "area"]].to_numpy(copy=True)
+    table[::10, 0] = np.nan
+    np.save("blank.npy", table)
+    np.save("t.npy", np.nan_to_num(table, nan=-999))
+    np.savetxt("t.csv", np.load("t.npy"), delimiter=",")
+    cli.fit("blank.npy", *QUICK)
+    expected = cli.predict("blank.npy")
+    cli.fit(name, *QUICK, "--missing", -999)
+    np.testing.assert_allclose(cli.predict(name), expected, atol=1e-3)

@@ -106,6 +106,17 @@ TEST(Model, PredictsFromColumnsInMemory) {
   EXPECT_TRUE(refuses([&] { table.add_numbers("short", std::vector{1.0}); }, "one length"));
 }
 
+TEST(Model, RemembersWhatMeantAMissingValue) {
+  Model model = priced();
+  model.preparation.missing = {"-999", "lost"};
+  model = Model::from_bytes(model.to_bytes());
+  EXPECT_EQ(answers(model, "size,colour\n-999.0,Lost\nlost,red\n"), (std::vector<double>{150, 140}));
+  Table table;
+  table.add_numbers("size", std::vector{-999.0, 9.0});
+  table.add_text("colour", Words{"Lost", "red"});
+  EXPECT_EQ(model.predict(table).values, (std::vector<double>{150, 150}));
+}
+
 TEST(Model, GivesTwoProbabilitiesForOneOutput) {
   const Model model{Preparation::identity(1), Target{.task = Task::classify, .labels = {"no", "yes"}},
                     Network{{{1, 1}, Activation::relu, Loss::binary_cross_entropy}, {1, 0}}};

@@ -61,7 +61,11 @@ bool is_missing(std::string_view text, ColumnKind kind, std::span<const std::str
                            (kind != ColumnKind::text && std::ranges::any_of(among_numbers, is_it)))) {
     return true;
   }
-  return std::ranges::any_of(extra_words, [&](const std::string& word) { return fold(word) == fold(text); });
+  return std::ranges::any_of(extra_words, [&](const std::string& word) {
+    const std::optional<double> number = parse_plain_number(word);
+    return number ? number == parse_plain_number(text) || number == parse_plain_number(text, ',')
+                  : fold(word) == fold(text);
+  });
 }
 
 std::optional<double> parse_plain_number(std::string_view text, char mark) {

@@ -82,6 +82,21 @@ Column to_words(const Column& numbers) {
   return column;
 }
 
+void blank_out(Column& column, std::span<const std::string> words) {
+  if (column.kind != ColumnKind::text) {
+    for (const std::string& word : words) {
+      if (const auto number = parse_plain_number(word))
+        std::ranges::replace(column.values, static_cast<float>(*number - column.origin), NAN);
+    }
+    return;
+  }
+  std::vector<bool> blank;
+  blank.reserve(column.words.size());
+  for (const std::string& word : column.words) blank.push_back(is_missing(word, ColumnKind::text, words));
+  std::ranges::replace_if(
+      column.values, [&](float value) { return value >= 0 && blank[static_cast<std::size_t>(value)]; }, NAN);
+}
+
 }  // namespace indwell::io
 
 namespace indwell {

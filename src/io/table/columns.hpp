@@ -22,4 +22,7 @@ Column to_words(const Column& numbers);
 /// "column 1" for position 0.
 std::string default_name(std::size_t position);
 
+/// Makes missing the cells that hold one of `words`, or the number that it spells.
+void blank_out(Column& column, std::span<const std::string> words);
+
 }  // namespace indwell::io

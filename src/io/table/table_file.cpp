@@ -124,6 +124,7 @@ void TableFile::read_array() {
     for (std::size_t row = 0; row < rows; row += step)
       read_block(first, together, std::min(step, rows - row));
   }
+  for (Column& column : table_.columns) blank_out(column, options_.missing);
   for (ColumnPlan& plan : plans_) plan.kind = ColumnKind::number;
 }
 

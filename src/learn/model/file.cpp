@@ -37,10 +37,12 @@ json write_preparation(const Preparation& preparation) {
                         {"marks_missing", feature.marks_missing}});
     if (feature.bounds) features.back()["bounds"] = {feature.bounds->lowest, feature.bounds->highest};
   }
-  return {{"features", features},
-          {"named", preparation.named},
-          {"table_width", preparation.table_width},
-          {"answer_positions", preparation.answer_positions}};
+  json entry = {{"features", features},
+                {"named", preparation.named},
+                {"table_width", preparation.table_width},
+                {"answer_positions", preparation.answer_positions}};
+  if (!preparation.missing.empty()) entry["missing"] = preparation.missing;
+  return entry;
 }
 
 Preparation read_preparation(const json& entry) {
@@ -59,6 +61,7 @@ Preparation read_preparation(const json& entry) {
   entry.at("named").get_to(preparation.named);
   entry.at("table_width").get_to(preparation.table_width);
   entry.at("answer_positions").get_to(preparation.answer_positions);
+  if (entry.contains("missing")) entry.at("missing").get_to(preparation.missing);
   return preparation;
 }
 

@@ -48,7 +48,8 @@ Preparation prepare(const Problem& problem, const Rows& rows, std::vector<std::s
   Preparation preparation{{},
                           examples.table.named,
                           static_cast<int>(examples.table.columns.size()),
-                          {examples.targets.begin(), examples.targets.end()}};
+                          {examples.targets.begin(), examples.targets.end()},
+                          problem.missing};
   if (examples.weight) preparation.answer_positions.push_back(static_cast<int>(*examples.weight));
 
   std::map<std::string, std::vector<std::string>> columns_by_remark;

@@ -5,6 +5,7 @@
 
 #include "core/placement.hpp"
 #include "indwell/error.hpp"
+#include "io/table/columns.hpp"
 #include "learn/features/matching.hpp"
 #include "learn/model/model.hpp"
 
@@ -91,13 +92,24 @@ Prediction predict_rows(const Model& model, const features::Encoder& encoder, co
 
 }  // namespace model
 
-Prediction Model::predict(const Table& table, const PredictOptions& options, const RunOptions& run) const {
-  model::check(*this);
-  const features::Encoder encoder(preparation, table, run);
+namespace {
+
+Prediction predict_table(const Model& model, const Table& table, bool probabilities, const RunOptions& run) {
+  const features::Encoder encoder(model.preparation, table, run);
   const features::Rows rows(table.rows());
-  Prediction prediction = model::predict_rows(*this, encoder, rows, options.probabilities, run);
+  Prediction prediction = model::predict_rows(model, encoder, rows, probabilities, run);
   prediction.notes = encoder.unseen_notes(rows);
   return prediction;
+}
+
+}  // namespace
+
+Prediction Model::predict(const Table& table, const PredictOptions& options, const RunOptions& run) const {
+  model::check(*this);
+  if (preparation.missing.empty()) return predict_table(*this, table, options.probabilities, run);
+  Table blanked = table;
+  for (Column& column : blanked.columns) io::blank_out(column, preparation.missing);
+  return predict_table(*this, blanked, options.probabilities, run);
 }
 
 Prediction Model::predict(MatrixView numbers, const PredictOptions& options, const RunOptions& run) const {
@@ -111,9 +123,11 @@ Prediction Model::predict(MatrixView numbers, const PredictOptions& options, con
 Prediction Model::predict_file(const std::filesystem::path& path, const PredictOptions& options,
                                const RunOptions& run) const {
   model::check(*this);
-  io::TableFile file(path, options.read, run, features::expect(preparation));
+  ReadOptions read = options.read;
+  read.missing.insert(read.missing.end(), preparation.missing.begin(), preparation.missing.end());
+  io::TableFile file(path, std::move(read), run, features::expect(preparation));
   features::plan_features(preparation, file);
-  Prediction prediction = predict(file.read(), options, run);
+  Prediction prediction = predict_table(*this, file.read(), options.probabilities, run);
   prediction.notes.insert(prediction.notes.begin(), file.notes().begin(), file.notes().end());
   return prediction;
 }

@@ -130,6 +130,7 @@ Problem read_problem(const std::filesystem::path& path, const ProblemOptions& op
   Problem problem;
   Examples& examples = problem.examples;
   problem.most_categories = options.most_categories;
+  problem.missing = options.read.missing;
   problem.categorical = finder.find(options.categorical, "--categorical");
   examples.targets = finder.find(options.targets, "--target");
   if (examples.targets.empty()) {

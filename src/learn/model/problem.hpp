@@ -39,6 +39,8 @@ struct Problem {
   /// The columns that may become features, and those that must.
   std::vector<std::size_t> candidates, categorical;
   std::size_t most_categories = 0;
+  /// The user's words for a missing value.
+  std::vector<std::string> missing;
   /// What was left out, and why.
   std::vector<std::string> notes;
 };
