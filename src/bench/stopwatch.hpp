@@ -15,8 +15,8 @@ double seconds_of(auto work) {
 /// The median of up to five runs, of which no more start after half a second.
 double median_seconds(auto work) {
   std::vector<double> times;
-  for (double total = 0; times.size() < 5 && total < 0.5; total += times.back())
-    times.push_back(seconds_of(work));
+  double total = 0;
+  while (times.size() < 5 && total < 0.5) total += times.emplace_back(seconds_of(work));
   std::ranges::sort(times);
   return times[(times.size() - 1) / 2];
 }

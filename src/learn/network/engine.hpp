@@ -40,7 +40,7 @@ void predict(const Network& network, MatrixView features, Answer answer, Matrix&
 }  // namespace cpu
 
 namespace resident {
-Outcome train(const Job& job, const RunOptions& run);
+Outcome train(const Job& job, const RunOptions& options);
 /// `features` and `answers` are each on the host or on `run.device`.
 void predict(const Network& network, MatrixView features, Answer answer, Matrix& answers,
              const RunOptions& run);

@@ -100,11 +100,10 @@ std::vector<std::vector<float>> Image::download(gpu::Scope& scope,
                                                 std::span<const float* const> images) const {
   const Architecture architecture{.widths = widths};
   const std::size_t count = architecture.offset(architecture.layers());
-  float* values = scope.allocate<float>(images.size() * count);
+  auto* values = scope.allocate<float>(images.size() * count);
   for (std::size_t i = 0; i < images.size(); ++i) move<false>(scope, *this, images[i], values + i * count);
-  std::vector<std::vector<float>> results;
-  for (std::size_t i = 0; i < images.size(); ++i)
-    results.push_back(scope.download(values + i * count, count));
+  std::vector<std::vector<float>> results(images.size());
+  for (std::size_t i = 0; i < images.size(); ++i) results[i] = scope.download(values + i * count, count);
   return results;
 }
 
