@@ -16,6 +16,15 @@ _READERS: dict[LabelType, Callable[[str], Any]] = {
 }
 
 
+def find_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the sorted classes, and the position of each of `y` among them."""
+    if y.dtype.kind != "i" or y.size == 0 or y.min() < 0 or y.max() > y.size:
+        return np.unique(y, return_inverse=True)
+    # Counting, as sorting the labels can take as long as a GPU takes to train on them.
+    present = np.bincount(y) > 0
+    return np.flatnonzero(present).astype(y.dtype), (np.cumsum(present) - 1)[y]
+
+
 def class_numbers(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Give the position of each of `y` in the sorted `classes`."""
     unknown = np.setdiff1d(y, classes)

@@ -152,7 +152,7 @@ class MLPClassifier(ClassifierMixin, Perceptron):  # type: ignore[misc]
         if incremental:
             numbers = _labels.class_numbers(y, self.classes_)
         else:
-            classes, numbers = np.unique(y, return_inverse=True)
+            classes, numbers = _labels.find_classes(y)
             self._set_classes(classes, fresh=fresh)
         if len(self.classes_) > 2:
             return HOST.lend(numbers[:, None]), Loss.softmax_cross_entropy, len(self.classes_)

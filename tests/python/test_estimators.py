@@ -190,3 +190,12 @@ def test_an_array_with_only_dlpack(X, values):
     mlp = MLPRegressor(max_iter=2, random_state=0)
     expected = mlp.fit(X, values).predict(X)
     np.testing.assert_array_equal(mlp.fit(Bare(X), Bare(values)).predict(Bare(X)), expected)
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2], [3, 7, 100], [-1, 0, 5], [2, 1, 10**12]])
+def test_integer_labels_with_gaps(X, numbers, labels):
+    y = np.array(labels)[numbers]
+    mlp = indwell.MLPClassifier(learning_rate_init=0.05, random_state=0).fit(X, y)
+    np.testing.assert_array_equal(mlp.classes_, sorted(labels))
+    assert mlp.classes_.dtype == y.dtype
+    assert mlp.score(X, y) > 0.95
