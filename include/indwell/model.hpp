@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <limits>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -25,7 +26,8 @@ struct Bounds {
   bool operator==(const Bounds&) const = default;
 };
 
-/// How one column becomes inputs: a scaled number or an indicator for each category, then `marks_missing`.
+/// How one column becomes inputs: a scaled number, or an indicator for each category and then the `effects`;
+/// and last, `marks_missing`.
 struct Feature {
   std::string name;
   ColumnKind kind = ColumnKind::number;
@@ -39,6 +41,9 @@ struct Feature {
   bool marks_missing = false;
   /// A number beyond these counts as the nearer of them.
   std::optional<Bounds> bounds = {};
+  /// For text with too many categories for an indicator each: the same number of further inputs for every
+  /// category, which say how the targets differ in its rows. They are zero for any other.
+  std::map<std::string, std::vector<float>> effects = {};
 
   [[nodiscard]] int width() const;
   bool operator==(const Feature&) const = default;

@@ -245,3 +245,23 @@ def test_a_code_for_missing_values_holds_in_new_data_too(cli, shapes, name):
     expected = cli.predict("blank.npy")
     cli.fit(name, *QUICK, "--missing", -999)
     np.testing.assert_allclose(cli.predict(name), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("task", ["regress", "classify"])
+def test_learns_from_thousands_of_categories_with_few_inputs(cli, task):
+    random = np.random.default_rng(0)
+    shop, x = random.integers(0, 3000, 35_000), random.normal(size=35_000)
+    y = x + random.normal(size=3000)[shop] + 0.5 * random.normal(size=len(x))
+    table = pd.DataFrame({"shop": shop, "noise": random.permutation(shop), "x": x})
+    table["y"] = y if task == "regress" else np.digitize(y, [-1, 1])
+    table[["shop", "noise"]] = "s" + table[["shop", "noise"]].astype(str)
+    table[:30_000].to_csv("train.csv", index=False)
+    table[30_000:].to_csv("test.csv", index=False)
+    report = cli.fit("train.csv", "--task", task)
+    assert report["features"] == ["shop", "x"]
+    assert report["widths"][0] == (2 if task == "regress" else 4)
+    truth, answers = table.y[30_000:].to_numpy(), cli.predict("test.csv").prediction
+    score = r2_score(truth, answers) if task == "regress" else (truth == answers).mean()
+    # Without the shop, R^2 is 0.44 and the accuracy 0.61.
+    assert score > 0.7
+    assert report["score"] == pytest.approx(score, abs=0.03)

@@ -221,6 +221,22 @@ TEST(Preparation, LeavesOutRowNumbersButNotMeasurements) {
   EXPECT_TRUE(notes.at(0).ends_with("--drop 'day'"));
 }
 
+TEST(Preparation, KeepsARowsOwnTargetOutOfItsInputs) {
+  // The first row's category has an effect, but only from that row's own outlying target.
+  std::string text = "shop,y\nodd,40\nodd,0\nodd,0\n";
+  for (int i = 0; i < 15'000; ++i) text += fmt::format("s{},{}.5\n", i % 3000, i % 2 == 0 ? 3 : -3);
+  const model::Problem problem = problem_of(text);
+  Words notes;
+  Spy spy;
+  const features::Rows& rows = problem.examples.rows;
+  const Model model = model::train(problem, rows, model::prepare(problem, rows, notes), spy, {});
+  EXPECT_GT(model.preparation.features.at(0).effects.at("odd").at(0), 3);
+  ASSERT_EQ(spy.inputs.cols(), 1);
+  EXPECT_NEAR(spy.inputs(0, 0), 0, 0.01);
+  EXPECT_NEAR(spy.inputs(3, 0), 1, 0.1);
+  EXPECT_EQ(Model::from_bytes(model.to_bytes()).preparation, model.preparation);
+}
+
 TEST(HeldOutScore, LearnsNothingFromTheHeldOutRows) {
   Spy spy;
   const auto score =

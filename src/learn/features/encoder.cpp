@@ -8,9 +8,25 @@
 #include "indwell/error.hpp"
 #include "io/table/columns.hpp"
 #include "learn/features/categories.hpp"
+#include "learn/features/effects.hpp"
 #include "learn/features/matching.hpp"
 
 namespace indwell::features {
+namespace {
+
+std::vector<std::span<const float>> match_effects(std::span<const std::string> words,
+                                                  const Effects& effects) {
+  if (effects.empty()) return std::vector<std::span<const float>>(words.size());
+  const std::vector<std::string> names = names_in(effects);
+  std::vector<std::span<const float>> matched;
+  for (const int category : match_categories(words, names)) {
+    matched.emplace_back();
+    if (category != unseen) matched.back() = effects.at(names[static_cast<std::size_t>(category)]);
+  }
+  return matched;
+}
+
+}  // namespace
 
 Encoder::Encoder(const Preparation& preparation, const Table& table, const RunOptions& run)
     : width_(static_cast<std::size_t>(preparation.width())), table_(table), run_(run) {
@@ -23,7 +39,8 @@ Encoder::Encoder(const Preparation& preparation, const Table& table, const RunOp
       column = &converted_.emplace_back(is_text ? io::to_numbers(*column, feature.kind, {}, table.source)
                                                 : io::to_words(*column));
     }
-    sources_.push_back({&feature, column, match_categories(column->words, feature.categories)});
+    sources_.push_back({&feature, column, match_categories(column->words, feature.categories),
+                        match_effects(column->words, feature.effects)});
   }
 }
 
@@ -75,8 +92,9 @@ void Encoder::write_feature(const Source& source, std::span<const std::size_t> r
       inputs[0] =
           static_cast<float>((std::clamp(origin + value, bounds.lowest, bounds.highest) - center) * factor);
     } else if (value != Column::unlisted) {
-      if (const int category = source.categories[static_cast<std::size_t>(value)]; category != unseen)
-        inputs[category] = 1;
+      const auto word = static_cast<std::size_t>(value);
+      if (source.categories[word] != unseen) inputs[source.categories[word]] = 1;
+      std::ranges::copy(source.effects[word], inputs + feature.categories.size());
     }
     inputs += width_;
   }
@@ -90,10 +108,10 @@ std::vector<std::string> Encoder::unseen_notes(const Rows& rows) const {
     std::string example;
     rows.for_each([&](std::size_t row) {
       const float value = source.column->values[row];
-      if (value >= 0 ? source.categories[static_cast<std::size_t>(value)] != unseen : std::isnan(value))
+      const auto word = static_cast<std::size_t>(value >= 0 ? value : 0);
+      if (value >= 0 ? source.categories[word] != unseen || !source.effects[word].empty() : std::isnan(value))
         return;
-      if (count++ == 0 && value >= 0)
-        example = ", such as " + io::shown(source.column->words[static_cast<std::size_t>(value)]);
+      if (count++ == 0 && value >= 0) example = ", such as " + io::shown(source.column->words[word]);
     });
     if (count == 0) continue;
     notes.push_back(fmt::format("column {} has a category that the model does not know in {}{}",

@@ -26,6 +26,8 @@ class Encoder {
     const Column* column;
     /// The category of each of the column's words.
     std::vector<int> categories;
+    /// And its effects, if it has any.
+    std::vector<std::span<const float>> effects;
   };
 
   void write(std::span<const std::size_t> rows, float* inputs) const;

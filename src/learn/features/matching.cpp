@@ -6,6 +6,7 @@
 #include <set>
 
 #include "indwell/error.hpp"
+#include "learn/features/effects.hpp"
 
 namespace indwell::features {
 namespace {
@@ -107,7 +108,7 @@ void plan_features(const Preparation& preparation, io::TableFile& file) {
     plan.insist_on(feature.kind);
     // A row's answer then does not depend on the rows around it.
     plan.origin = feature.scaling.center;
-    plan.known_words = feature.categories;
+    plan.known_words = feature.effects.empty() ? feature.categories : names_in(feature.effects);
   }
 }
 

@@ -76,19 +76,32 @@ Learnt learn_categories(const Column& column, const Rows& rows, std::size_t miss
   const bool mostly_unique = 2 * distinct > present && distinct > 8;
   if (!options.insist && (mostly_unique || distinct > most))
     std::erase_if(categories, [](const Category& category) { return category.rows < 3; });
-  if (categories.size() > most) categories.resize(most);
 
-  Feature feature{.name = column.name, .kind = ColumnKind::text, .marks_missing = missing > 0};
+  // The names of the commonest categories, or none if they say too little of the column.
   std::size_t covered = 0;
-  for (Category& category : categories) {
-    covered += category.rows;
-    feature.categories.push_back(std::move(category.name));
-  }
-  if (covered == 0 || (!options.insist && 4 * covered < present))
-    return {std::nullopt, "left out as ids or free text:"};
-  std::ranges::sort(feature.categories);
+  const auto commonest = [&](std::size_t count) {
+    std::vector<std::string> names;
+    covered = 0;
+    for (const Category& category : std::span(categories).first(std::min(count, categories.size()))) {
+      covered += category.rows;
+      names.push_back(category.name);
+    }
+    if (!options.insist && 4 * covered < present) names.clear();
+    std::ranges::sort(names);
+    return names;
+  };
+  Feature feature{.name = column.name, .kind = ColumnKind::text, .marks_missing = missing > 0};
+  const bool overflows = categories.size() > most && options.most_categories == 0;
+  const std::vector<std::string> recurring = overflows ? commonest(distinct) : std::vector<std::string>();
+  if (!recurring.empty()) feature.effects = learn_effects(column, recurring, rows, options.answers);
+  feature.categories = commonest(most);
+  if (!feature.effects.empty())
+    return {feature, "used each category's mean target for the many categories of"};
+  if (feature.categories.empty())
+    return {std::nullopt, recurring.empty() ? "left out as ids or free text:"
+                                            : "left out as many categories that show no effect:"};
   return {feature, covered < present
-                       ? fmt::format("kept only the {} commonest categories of", categories.size())
+                       ? fmt::format("kept only the {} commonest categories of", feature.categories.size())
                        : ""};
 }
 
@@ -122,7 +135,8 @@ Learnt learn_feature(const Column& column, const Rows& rows, const FeatureOption
 namespace indwell {
 
 int Feature::width() const {
-  return (kind == ColumnKind::text ? static_cast<int>(categories.size()) : 1) + marks_missing;
+  const std::size_t effect_count = effects.empty() ? 0 : effects.begin()->second.size();
+  return (kind == ColumnKind::text ? static_cast<int>(categories.size() + effect_count) : 1) + marks_missing;
 }
 
 Preparation Preparation::identity(int count, const std::vector<std::string>& names) {

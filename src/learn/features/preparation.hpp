@@ -5,6 +5,7 @@
 #include <string>
 
 #include "indwell/model.hpp"
+#include "learn/features/effects.hpp"
 #include "learn/features/rows.hpp"
 
 namespace indwell::features {
@@ -19,6 +20,8 @@ struct FeatureOptions {
   /// Keeps a column that looks like ids or free text.
   bool insist = false;
   bool may_mark_missing = true;
+  /// For the effects of categories that are too many for an input each.
+  std::span<const Answer> answers = {};
 };
 
 struct Learnt {

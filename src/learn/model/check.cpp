@@ -16,6 +16,8 @@ void require(bool condition, std::string_view what) {
   if (!condition) throw InputError(fmt::format("the model's {}", what));
 }
 
+bool is_finite(float value) { return std::isfinite(value); }
+
 bool is_usable(Scaling scaling) { return std::isfinite(scaling.center) && std::isnormal(scaling.scale); }
 
 void check_preparation(const Preparation& preparation) {
@@ -27,6 +29,11 @@ void check_preparation(const Preparation& preparation) {
   std::ranges::for_each(preparation.answer_positions, claim);
   for (const Feature& feature : preparation.features) {
     claim(feature.position);
+    for (const auto& [category, values] : feature.effects) {
+      require(
+          values.size() == feature.effects.begin()->second.size() && std::ranges::all_of(values, is_finite),
+          "features have effects that are not finite, or differ in number");
+    }
     const auto [lowest, highest] = feature.bounds.value_or(Bounds{0, 0});
     require(lowest <= highest && std::isfinite(highest - lowest),
             "features have bounds that are not finite, or not in order");
@@ -40,8 +47,7 @@ void check_estimator(const Network& network, const Preparation& preparation,
   network::check(network);
   const Loss loss = network.architecture.loss;
   const auto outputs = static_cast<std::size_t>(network.architecture.outputs());
-  require(std::ranges::all_of(network.parameters, [](float value) { return std::isfinite(value); }),
-          "weights are not all finite");
+  require(std::ranges::all_of(network.parameters, is_finite), "weights are not all finite");
   require(network.architecture.inputs() == preparation.width(),
           "features do not make as many inputs as its network takes");
   if (!target) return require(false, "network has no target");

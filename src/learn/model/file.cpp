@@ -35,6 +35,7 @@ json write_preparation(const Preparation& preparation) {
                         {"fill", feature.fill ? json(*feature.fill) : json()},
                         {"categories", feature.categories},
                         {"marks_missing", feature.marks_missing}});
+    if (!feature.effects.empty()) features.back()["effects"] = feature.effects;
     if (feature.bounds) features.back()["bounds"] = {feature.bounds->lowest, feature.bounds->highest};
   }
   json entry = {{"features", features},
@@ -56,6 +57,7 @@ Preparation read_preparation(const json& entry) {
     if (!item.at("fill").is_null()) feature.fill = item.at("fill").get<double>();
     item.at("categories").get_to(feature.categories);
     item.at("marks_missing").get_to(feature.marks_missing);
+    if (item.contains("effects")) item.at("effects").get_to(feature.effects);
     if (item.contains("bounds")) feature.bounds = {item.at("bounds").at(0), item.at("bounds").at(1)};
   }
   entry.at("named").get_to(preparation.named);

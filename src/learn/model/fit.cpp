@@ -20,6 +20,7 @@ using features::Rows;
 constexpr std::size_t fewest_rows_to_split = 10;
 /// An input that marks a missing number doubles that column's memory, which only a small table can spare.
 constexpr std::size_t most_cells_to_mark = 1 << 23;
+constexpr std::size_t most_effects = 32;
 
 Matrix gather(const Table& table, std::span<const std::size_t> positions, std::span<const Scaling> scalings,
               const Rows& rows) {
@@ -41,6 +42,21 @@ Scaling target_scaling(const Column& column, const Rows& rows, bool centered) {
   return {scaling.center, scaling.scale > 0 ? scaling.scale : 1};
 }
 
+/// Each target's value, or whether the row is of each class; of two classes, one says it all.
+std::vector<features::Answer> answers_of(const Problem& problem) {
+  const std::size_t labels = problem.target.labels.size();
+  std::vector<features::Answer> answers;
+  for (const std::size_t position : problem.examples.targets) {
+    const std::vector<float>& values = problem.examples.table.columns[position].values;
+    if (labels <= 2) answers.emplace_back([&values](std::size_t row) { return values[row]; });
+    for (std::size_t label = 0; labels > 2 && label < labels; ++label)
+      answers.emplace_back(
+          [&values, label](std::size_t row) { return values[row] == static_cast<float>(label); });
+  }
+  answers.resize(std::min(answers.size(), most_effects));
+  return answers;
+}
+
 }  // namespace
 
 Preparation prepare(const Problem& problem, const Rows& rows, std::vector<std::string>& notes) {
@@ -52,6 +68,7 @@ Preparation prepare(const Problem& problem, const Rows& rows, std::vector<std::s
                           problem.missing};
   if (examples.weight) preparation.answer_positions.push_back(static_cast<int>(*examples.weight));
 
+  const std::vector<features::Answer> answers = answers_of(problem);
   std::map<std::string, std::vector<std::string>> columns_by_remark;
   for (const std::size_t position : problem.candidates) {
     const Column& column = examples.table.columns[position];
@@ -59,7 +76,8 @@ Preparation prepare(const Problem& problem, const Rows& rows, std::vector<std::s
         column, rows,
         {.most_categories = problem.most_categories,
          .insist = std::ranges::count(problem.categorical, position) > 0,
-         .may_mark_missing = rows.size() * problem.candidates.size() <= most_cells_to_mark});
+         .may_mark_missing = rows.size() * problem.candidates.size() <= most_cells_to_mark,
+         .answers = answers});
     if (!remark.empty()) columns_by_remark[remark].push_back(column.name);
     if (!feature) continue;
     feature->position = static_cast<int>(position);
@@ -87,7 +105,8 @@ Model train(const Problem& problem, const Rows& rows, Preparation preparation, L
     for (const std::size_t position : examples.targets)
       target.scalings.push_back(target_scaling(table.columns[position], rows, learner.centers_targets()));
   }
-  const Matrix inputs = features::Encoder(preparation, table, run).encode(rows);
+  Matrix inputs = features::Encoder(preparation, table, run).encode(rows);
+  features::cross_fit_effects(preparation, table, rows, answers_of(problem), inputs);
   const Matrix targets = gather(table, examples.targets, target.scalings, rows);
   Matrix weights;
   if (examples.weight) {
