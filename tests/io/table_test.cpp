@@ -61,6 +61,8 @@ TEST(ReadTable, GivesOneTableHoweverItWasSaved) {
            "Sales, by region, final\r\n\r\nx,n,y\r\n1.5,1000,a\r\n-2.25,,b\r\n3,7,a\r\n",
            "x,n,y\n\n1.5,1000,a\n-2.25,,b\n3,7,a\n",
            "      x     n  y\n0  1.50  1000  a\n1 -2.25   NaN  b\n2  3.00     7  a\n",
+           "Sales, by region, final\nx,n,y\n1.5,1000,a\n-2.25,,b\n3,7,a\n",
+           "x;n;y\nR$ 1,5;USD 1000;a\n-R$ 2,25;;b\nR$3;7 kr;a\nSumme;1007;\n",
            "Sizes,Sizes,Kind\nx,n,y\n1.5,1000,a\n-2.25,,b\n3,7,a\n",
            "# source: here\nx,n,y\n1.5,1000,a\n# later\n-2.25,,b\n3,7,a\nTotal,1007,\n",
            "# x n y\n1.5 1000 a\n-2.25 nan b\n3 7 a\n",
@@ -87,6 +89,7 @@ TEST(ReadTable, TellsAHeaderFromData) {
       {"0,1,2\n0.5,7,1\n1.5,8,0\n", "0=0.5 1.5|1=7 8|2=1 0"},
       {"0,1,2\n3,4,5\n", "0 3|1 4|2 5"},
       {"2019,2020,2021,y\n5,9,7,1\n8,2,4,0\n", "2019=5 8|2020=9 2|2021=7 4|y=1 0"},
+      {"400,410,420,y\n5,9,7,1\n", "400=5|410=9|420=7|y=1"},
       {"x,x,,y\n1,2,3,4\n", "x=1|x.1=2|column 3=3|y=4"},
       {"#,name\n1,#a\n2,b\n", "#=1 2|name='#a' 'b'"},
       {"x\n1\n\"\"\n3\n", "x=1 _ 3"}};

@@ -82,15 +82,18 @@ std::optional<double> parse_plain_number(std::string_view text, char mark) {
 
 std::optional<double> parse_number(std::string_view text, char mark) {
   if (const auto plain = parse_plain_number(text, mark)) return plain;
-  if (text.size() > 64 || (!text.empty() && (text[0] | 32) >= 'a' && (text[0] | 32) <= 'z'))
-    return std::nullopt;
+  // Only a currency, as in "R$5" and "USD 5", starts a number with a letter.
+  const bool is_word = !text.empty() && (text[0] | 32) >= 'a' && (text[0] | 32) <= 'z' &&
+                       text.substr(0, 4).find_first_of("$ \xC2") == std::string_view::npos;
+  if (text.size() > 64 || is_word) return std::nullopt;
   const std::string folded = fold(text);
   text = folded;
   const bool bracketed = text.starts_with('(') && text.ends_with(')');
   if (bracketed) text = text.substr(1, text.size() - 2);
   bool negative = bracketed || strip(text, "-");
   const double divisor = text.ends_with('%') && strip(text, "%") ? 100 : 1;
-  for (const std::string_view currency : {"$", "€", "£", "¥", "₹"}) {
+  for (const std::string_view currency :
+       {"r$", "us$", "$", "€", "£", "¥", "₹", "usd", "eur", "gbp", "chf", "kr", "zł"}) {
     if (strip(text, currency)) negative = negative || strip(text, "-");
   }
   if (text.empty() || text[0] == '-') return std::nullopt;

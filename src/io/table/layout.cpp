@@ -105,7 +105,8 @@ bool has_numbered_names(const Record& record, const Record& next, bool has_words
   };
   const std::vector<double> names = numbers_in(record), below = numbers_in(next);
   if (has_words && names.size() >= 8) return rises(names, 1e-9, INFINITY) && !rises(below, 1e-9, INFINITY);
-  if (!rises(names, 1, 1) || rises(below, 1, 1)) return false;
+  const double step = has_words && names.size() >= 3 ? std::max(names[1] - names[0], 1.0) : 1;
+  if (!rises(names, step, step) || rises(below, step, step)) return false;
   const bool fractions_below = std::ranges::any_of(below, [](double x) { return x != std::floor(x); });
   return names.size() >= 5 || (has_words && names.size() >= 3) ||
          (fractions_below && (names[0] == 0 || names[0] >= 1900));
@@ -169,6 +170,12 @@ bool follows_empty_line(Records records, std::size_t row) {
   return std::ranges::count(ending, '\n') > 1;
 }
 
+/// Whether a space follows the first separator, as it does in a sentence.
+bool is_spaced(const Record& record) {
+  return record.fields.size() > 1 &&
+         std::string_view(record.start, record.fields[1].text.begin()).ends_with(' ');
+}
+
 struct Start {
   std::size_t record = 0;
   bool is_header = false;
@@ -180,7 +187,7 @@ Start find_start(Records records, char separator, std::size_t width, std::option
   std::size_t columns = 0;
   for (const Record& record : records) columns = std::max(columns, std::min(count_filled(record), width));
   std::optional<std::size_t> best;
-  std::tuple<bool, std::size_t, bool> best_rank;
+  std::tuple<bool, std::size_t, bool, bool> best_rank;
   std::size_t row = 0;
   for (; row < std::min(records.size(), most_title_lines); ++row) {
     const Record& record = records[row];
@@ -200,7 +207,8 @@ Start find_start(Records records, char separator, std::size_t width, std::option
       if (best || record.fields.size() == width || !starts_with_word) break;
       continue;
     }
-    const std::tuple rank(record.fields.size() == width, count_distinct(record), only_words);
+    const std::tuple rank(record.fields.size() == width, count_distinct(record), only_words,
+                          is_spaced(record) == is_spaced(records.back()));
     // A row of group names or units repeats itself more than the names do. A title's words can pass for
     // names.
     const bool starts_block = follows_empty_line(records, row) && !follows_empty_line(records, row + 1);

@@ -92,7 +92,9 @@ void Window::drop_total() {
       lines.substr(start, lines.find_first_of(",;\t|0123456789", start) - start);
   std::string word = name_key(first_cell);
   std::erase_if(word, [](char character) { return character == '"' || character == ':'; });
-  if (word != "total" && word != "totals" && word != "grandtotal") return;
+  constexpr std::string_view totals[] = {"total",  "totals", "grandtotal", "totale",
+                                         "totaal", "sum",    "summe",      "gesamt"};
+  if (std::ranges::count(totals, word) == 0) return;
   const std::string_view above = lines.substr(0, start);
   if (count_lines(above) < 3 ||
       above.find(lines.substr(start - 1, first_cell.size() + 1)) != std::string_view::npos)
