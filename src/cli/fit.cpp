@@ -128,6 +128,8 @@ void run_fit(const FitArguments& arguments, model::Learner& learner,
   std::optional<model::Examples> test;
   if (!arguments.test.empty())
     test = model::read_test(arguments.test, problem, preparation, arguments.problem.read, run);
+  if (std::error_code ignored; test && fs::equivalent(arguments.data, arguments.test, ignored))
+    problem.notes.emplace_back("--test is the training table, so the score says nothing about new rows");
   say_what_was_read(problem, preparation);
 
   std::optional<model::Score> score;

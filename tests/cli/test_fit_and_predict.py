@@ -265,3 +265,11 @@ def test_learns_from_thousands_of_categories_with_few_inputs(cli, task):
     # Without the shop, R^2 is 0.44 and the accuracy 0.61.
     assert score > 0.7
     assert report["score"] == pytest.approx(score, abs=0.03)
+
+
+def test_says_why_a_score_may_mislead(cli, shapes):
+    assert cli.fit("shapes.csv", *AREA, *QUICK)["notes"] == []
+    assert "training table" in cli.fit("shapes.csv", *AREA, *QUICK, "--test", "./shapes.csv")["notes"][0]
+    shapes.loc[7, "area"] = 99_999_999
+    shapes.to_csv("t.csv", index=False)
+    assert "1e+08 in row 8" in cli.fit("t.csv", *AREA, *QUICK)["notes"][0]

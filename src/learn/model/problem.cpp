@@ -10,6 +10,7 @@
 #include "indwell/error.hpp"
 #include "io/table/columns.hpp"
 #include "learn/features/matching.hpp"
+#include "learn/features/preparation.hpp"
 #include "learn/model/target.hpp"
 
 namespace indwell::model {
@@ -116,6 +117,27 @@ void note_labels_alike(Problem& problem) {
   }
 }
 
+/// One mistyped target can spoil a regression, and cannot be capped as a feature's value is.
+void note_wild_targets(Problem& problem) {
+  const Examples& examples = problem.examples;
+  const auto rows = static_cast<double>(examples.rows.size());
+  for (const std::size_t position : examples.targets) {
+    const Column& column = examples.table.columns[position];
+    const Scaling spread = features::measure(column, examples.rows);
+    std::size_t wildest = 0;
+    double farthest = 0;
+    examples.rows.for_each([&](std::size_t row) {
+      if (const double distance = std::abs(column.number(row) - spread.center); distance > farthest)
+        std::tie(wildest, farthest) = std::pair(row, distance);
+    });
+    // Such a row holds over a fifth of the variance.
+    if (farthest <= spread.scale * std::sqrt(std::max(rows / 5, 16.0))) continue;
+    problem.notes.push_back(
+        fmt::format("the target {} is {:g} in row {}, so far from the rest that it sways the model; check it",
+                    io::shown(column.name), column.number(wildest), wildest + 1));
+  }
+}
+
 }  // namespace
 
 Problem read_problem(const std::filesystem::path& path, const ProblemOptions& options,
@@ -169,6 +191,7 @@ Problem read_problem(const std::filesystem::path& path, const ProblemOptions& op
   choose_rows(examples, problem.notes);
   problem.target = learn_target(examples, plans, options.task);
   note_labels_alike(problem);
+  if (problem.target.task == Task::regress) note_wild_targets(problem);
   return problem;
 }
 
