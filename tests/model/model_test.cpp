@@ -9,6 +9,7 @@
 #include "io/mutation.hpp"
 #include "io/safetensors.hpp"
 #include "io/scratch.hpp"
+#include "io/table/table_file.hpp"
 #include "learn/model/fit.hpp"
 
 namespace indwell::testing {
@@ -195,6 +196,18 @@ TEST(Problem, TakesTheTaskAndLabelsFromTheTarget) {
   EXPECT_TRUE(refuses([&] { target({"1", "2", "3"}); }, "--task"));
   EXPECT_TRUE(refuses([&] { target({"a"}); }, "two classes"));
   EXPECT_TRUE(refuses([&] { target({"a", "b"}, Task::regress); }, "line 2"));
+}
+
+TEST(Problem, KeepsNoSpellingsOfAmountsThatStartLikeLabels) {
+  std::string text = labelled({"0"}, 2000);
+  for (int i = 0; i < 400'000; ++i) text += fmt::format("1,{}.5\n", i);
+  io::TableFile file(Scratch().file(text), {}, {.threads = 2});
+  file.plans()[1].keep_spelling = true;
+  const Column amounts = file.read().columns[1];
+  ASSERT_EQ(amounts.kind, ColumnKind::number);
+  EXPECT_EQ(amounts.number(1999), 0);
+  for (std::size_t i = 0; i < 400'000; ++i) ASSERT_EQ(amounts.number(2000 + i), static_cast<double>(i) + 0.5);
+  EXPECT_EQ(problem_of(text).target.task, Task::regress);
 }
 
 TEST(Preparation, LeavesOutWhatCannotHelp) {

@@ -9,6 +9,7 @@
 
 #include "core/threads.hpp"
 #include "indwell/error.hpp"
+#include "io/table/columns.hpp"
 #include "io/table/layout.hpp"
 #include "io/table/piece.hpp"
 
@@ -22,6 +23,7 @@ constexpr int most_threads = 16, pieces_a_thread = 2;
 /// Bounds what a column of ids or free text can take. Labels have no bound but that of exact float32
 /// integers.
 constexpr std::size_t most_words = 8192, most_word_bytes = 1 << 20, most_labels = 1 << 24;
+constexpr std::size_t most_numeric_labels = 1 << 15;
 
 /// Joins the pieces of one column.
 class ColumnBuilder {
@@ -178,6 +180,16 @@ class BodyReader {
       builders_[column].column.values.reserve(capacity_);
       for (Piece& piece : pieces) builders_[column].append(piece, column, plans_[column], options_);
     });
+    for (std::size_t column = 0; column < plans_.size(); ++column)
+      stop_spelling(builders_[column].column, plans_[column]);
+  }
+
+  /// Numbers that began like labels, as a sorted target does, may prove to be amounts.
+  void stop_spelling(Column& column, ColumnPlan& plan) const {
+    if (column.words.size() < most_numeric_labels || !plan.kind || plan.kind == ColumnKind::text) return;
+    column = to_numbers(column, *plan.kind, plan.format, window_.file().name());
+    plan.keep_spelling = false;
+    plan.origin = column.origin;
   }
 
   Window& window_;
