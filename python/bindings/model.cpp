@@ -93,6 +93,7 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("takes_numbers",
                    [](const Model& model) {
                      std::vector<bool> numeric;
+                     numeric.reserve(model.preparation.features.size());
                      for (const Feature& feature : model.preparation.features)
                        numeric.push_back(feature.kind == ColumnKind::number);
                      return numeric;

@@ -46,8 +46,8 @@ Identifies identifies_rows(const Column& column, std::span<const float> sample, 
   // Counted off, though some rows may have gone since.
   const bool counts = highest - lowest < 2 * static_cast<double>(count);
   const bool named_so = says_id(column.name) || (counts && hints_at_id(column.name));
-  if (!named_so && !(counts && column.origin + lowest <= 1 && std::ranges::is_sorted(sample)))
-    return Identifies::no;
+  const bool in_order = counts && column.origin + lowest <= 1 && std::ranges::is_sorted(sample);
+  if (!named_so && !in_order) return Identifies::no;
   std::vector<float> sorted(sample.begin(), sample.end());
   std::ranges::sort(sorted);
   if (20 * std::ranges::unique(sorted).size() > sorted.size()) return Identifies::no;
