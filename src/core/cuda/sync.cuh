@@ -25,6 +25,11 @@ struct Team {
   __device__ static void sync() { asm volatile("bar.sync %0, %1;" ::"n"(Id), "n"(Threads) : "memory"); }
 };
 
+/// The same, for a team that is known only at run time.
+__device__ __forceinline__ void sync_warps(int id, int warps) {
+  asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(32 * warps) : "memory");
+}
+
 /// Where two teams of `Threads` in all, each in its own code, meet once a turn. Each side announces itself at
 /// one barrier and waits at another, and odd turns have their own, so that nobody is counted twice. It uses
 /// four ids from `FirstId`.

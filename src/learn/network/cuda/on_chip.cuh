@@ -21,12 +21,12 @@ struct OnChipControl {
   /// instead.
   __device__ bool meet_loaders(int turn, bool finished) {
     if (threadIdx.x == 0) done[turn & 1] = finished;
-    gpu::meet<3, OnChipPlan::workers + OnChipPlan::loaders>(0, turn);
+    gpu::meet<barrier::first_of_meeting, OnChipPlan::workers + OnChipPlan::loaders>(0, turn);
     return finished;
   }
 
   __device__ bool meet_workers(int turn) const {
-    gpu::meet<3, OnChipPlan::workers + OnChipPlan::loaders>(1, turn);
+    gpu::meet<barrier::first_of_meeting, OnChipPlan::workers + OnChipPlan::loaders>(1, turn);
     return done[turn & 1];
   }
 };

@@ -1,14 +1,12 @@
 #pragma once
 
-#include "core/cuda/memory.cuh"
-#include "core/cuda/sync.cuh"
-#include "learn/network/cuda/on_chip_plan.hpp"
+#include "learn/network/cuda/on_chip_block.cuh"
 
 namespace indwell::network::resident {
 
 /// The warps that get the next chunk ready while the workers train on this one.
 struct Loader {
-  using Loaders = gpu::Team<2, OnChipPlan::loaders>;
+  using Loaders = gpu::Team<barrier::loaders, OnChipPlan::loaders>;
 
   const Run& run;
   const OnChipPlan& plan;

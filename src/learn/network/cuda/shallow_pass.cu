@@ -32,10 +32,7 @@ class ShallowPass : Block {
 
   __device__ __forceinline__ void take(Chunk::Marks marks, int stage, int turn, EpochSums& sums) const {
     const bool sliced = plan.slices > 1;
-    if (row_group_ >= plan.planes) {
-      if (!sliced) Workers::sync();
-      return;
-    }
+    if (row_group_ >= plan.planes) return;
     const gpu::Mailbox mailbox{mailbox_ + (turn & 1) * gpu::Mailbox::floats};
     const int inbox = (turn & 1) * shape_.inbox_groups * warp_rows;
 
@@ -64,7 +61,8 @@ class ShallowPass : Block {
     }
 
     // 2. Each lane scores a row.
-    sliced ? mailbox.wait(turn >> 1) : Workers::sync();
+    sliced ? mailbox.wait(turn >> 1)
+           : gpu::sync_warps(barrier::first_row_group + row_group_, shape_.unit_groups);
     output += sum_inbox(arrivals_ + inbox);
     EpochSums counted = sums;
     OutputRow{&output, 1, 1}.score(run, marks.training, &target, weight, counted);
