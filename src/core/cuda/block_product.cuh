@@ -66,8 +66,7 @@ struct BlockProduct {
 
   /// For each four neighbours in a row of the tile at (`row0`, `col0`), calls `fetch(row, col)` early, so
   /// that its loads overlap the product, and then `finish(row, col, sums, fetched)`.
-  template <int Side, bool ColumnSums = false, Split Parts = Split::truncated, Along OrderA, Along OrderB,
-            class Fetch, class Finish>
+  template <int Side, bool ColumnSums = false, Along OrderA, Along OrderB, class Fetch, class Finish>
   __device__ __forceinline__ void run(GlobalOperand<OrderA> a, GlobalOperand<OrderB> b, int depth, int row0,
                                       int col0, Fetch fetch, Finish finish) const {
     constexpr int rows_a_pass = threads / (Side / 4), passes = Side / rows_a_pass;
@@ -83,7 +82,7 @@ struct BlockProduct {
     }
     if (my_sums) fetched[passes] = fetch(column_sums_row, col0 + col);
 
-    multiply<Side, Parts>(a, b, depth, row0, col0, with_sums);
+    multiply<Side>(a, b, depth, row0, col0, with_sums);
 #pragma unroll
     for (int pass = 0; pass < passes + ColumnSums; ++pass) {
       if (pass < passes ? pass * rows_a_pass >= rows : !my_sums) continue;
@@ -105,7 +104,7 @@ struct BlockProduct {
     static constexpr int count = 8 * 32 * 32 / (Side * Side), pitch = Side + 4, floats = (Side + 1) * pitch;
   };
 
-  template <int Side, Split Parts, Along OrderA, Along OrderB>
+  template <int Side, Along OrderA, Along OrderB>
   __device__ __forceinline__ void multiply(GlobalOperand<OrderA> a, GlobalOperand<OrderB> b, int depth,
                                            int row0, int col0, bool with_sums) const {
     static_assert(Side == 32 || Side == 64, "eight warps cover a side of 32 or 64");
@@ -118,7 +117,7 @@ struct BlockProduct {
     SlabLoader<OrderA, Side, slab, threads> left(a, row0, depth);
     SlabLoader<OrderB, Side, slab, threads> right(b, col0, depth);
     static_assert(left.floats + right.floats <= stage_floats);
-    Tile<32, 32, OrderA, OrderB, Padding::whole_sector, Parts> tile;
+    Tile<32, 32, OrderA, OrderB, Padding::whole_sector, Split::rounded> tile;
     const bool inside = row0 + my_row < a.edge && col0 + my_col < b.edge;
     const int ahead = (stages - 1) * slab;
     // The two warps of a scheduler copy at different times, so that one of them multiplies meanwhile.

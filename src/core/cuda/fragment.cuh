@@ -12,8 +12,8 @@ namespace indwell::gpu {
 __device__ __forceinline__ int quad() { return lane() / 4; }
 __device__ __forceinline__ int member() { return lane() % 4; }
 
-/// Truncating, as the tensor cores do, makes a product too small by a few parts in ten million, which
-/// training does not feel. Rounding takes a tenth longer, and leaves about one part.
+/// Truncating, as the tensor cores do, makes a product too small by about three parts in ten million.
+/// Rounding leaves about one, and takes a tenth longer. Only training on chip truncates.
 enum class Split : bool { truncated, rounded };
 
 /// Sixteen lines of depth 8. A thread holds lines `quad` and `quad + 8` at one depth (x, y), and at another

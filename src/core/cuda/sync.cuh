@@ -3,6 +3,13 @@
 
 namespace indwell::gpu {
 
+/// `threadIdx.x`, in a way that the compiler does not move out of loops.
+__device__ __forceinline__ int fresh_thread_index() {
+  int index = 0;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+  return index;
+}
+
 /// Spins until `ready()`. A wait that cannot end traps after some twenty seconds, which the host sees as an
 /// error.
 template <class Ready>
@@ -24,21 +31,6 @@ struct Team {
 
   __device__ static void sync() { asm volatile("bar.sync %0, %1;" ::"n"(Id), "n"(Threads) : "memory"); }
 };
-
-/// The same, for a team that is known only at run time.
-__device__ __forceinline__ void sync_warps(int id, int warps) {
-  asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(32 * warps) : "memory");
-}
-
-/// Where two teams of `Threads` in all, each in its own code, meet once a turn. Each side announces itself at
-/// one barrier and waits at another, and odd turns have their own, so that nobody is counted twice. It uses
-/// four ids from `FirstId`.
-template <int FirstId, int Threads>
-__device__ __forceinline__ void meet(int side, int turn) {
-  const int pair = FirstId + 2 * (turn & 1);
-  asm volatile("bar.arrive %0, %2; bar.sync %1, %2;" ::"r"(pair + side), "r"(pair + 1 - side), "n"(Threads)
-               : "memory");
-}
 
 /// A barrier for the team that holds thread 0 in each block of a cooperative launch or of one cluster. Unlike
 /// `grid.sync()`, it lets a block's other warps work on. The counter starts each launch at zero.

@@ -14,7 +14,9 @@ using gpu::Shared;
 
 class DeepPass : Block {
  public:
-  __device__ explicit DeepPass(const Block& block) : Block(block), shape_(plan.deep) {
+  __device__ explicit DeepPass(const Block& block) : Block(block), shape_(plan.deep) {}
+
+  __device__ void resume() const {
     copy(reinterpret_cast<const float*>(shape_.global_tasks), shared + shape_.tasks,
          shape_.phase_ends[2 * shape_.layers - 1] * task_floats);
   }
@@ -120,7 +122,7 @@ class DeepPass : Block {
         z = (z + part(1)) + (part(2) + part(3));
       });
     }
-    outputs.score(run, training, shared + stage_ + plan.targets + row * run.data.target_cols,
+    outputs.score(run, run.loss, training, shared + stage_ + plan.targets + row * run.data.target_cols,
                   shared[stage_ + plan.row_weights + row], sums);
   }
 

@@ -110,8 +110,8 @@ struct Phases {
     const GlobalLayer& layer = layers[plan.layer_count - 1];
     for_each_item(chunk.rows, blockIdx.x, [&](int row) {
       const OutputRow outputs{layer.values + row * layer.outputs, run.outputs, 32};
-      outputs.score(run, chunk.marks.training, stage.targets + row * run.data.target_cols, stage.weights[row],
-                    sums);
+      outputs.score(run, run.loss, chunk.marks.training, stage.targets + row * run.data.target_cols,
+                    stage.weights[row], sums);
     });
   }
 

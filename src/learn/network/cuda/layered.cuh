@@ -25,7 +25,7 @@ __device__ __forceinline__ void for_each_tile(int& task, Region region, Visit vi
 }
 
 /// One tile of a layer's values, and of its slopes if it keeps them.
-template <int Side, gpu::Split Parts = gpu::Split::truncated>
+template <int Side>
 __device__ __forceinline__ void forward_tile(const gpu::BlockProduct& product, const GlobalLayer& layer,
                                              const float* parameters, Activation activation,
                                              const float* inputs, int rows, int row0, int col0) {
@@ -33,21 +33,20 @@ __device__ __forceinline__ void forward_tile(const gpu::BlockProduct& product, c
   const gpu::GlobalOperand<gpu::Along::edge> b{parameters + layer.weights, layer.pitch, layer.outputs};
   const auto fetch_biases = [&](int /*row*/, int col) { return gpu::load4(parameters + layer.biases + col); };
   const bool hidden = layer.deltas != layer.values;
-  product.run<Side, false, Parts>(a, b, layer.inputs, row0, col0, fetch_biases,
-                                  [&](int row, int col, float4 z, float4 biases) {
-                                    z += biases;
-                                    const int at = row * layer.outputs + col;
-                                    if (!hidden) {
-                                      gpu::as_float4(layer.values + at) = z;
-                                      return;
-                                    }
-                                    with_activator(activation, [&](auto activate) {
-                                      const Activated<float4> units = activate(z);
-                                      gpu::as_float4(layer.values + at) = units.value;
-                                      if (layer.deltas != nullptr)
-                                        gpu::as_float4(layer.deltas + at) = units.slope;
-                                    });
-                                  });
+  product.run<Side>(a, b, layer.inputs, row0, col0, fetch_biases,
+                    [&](int row, int col, float4 z, float4 biases) {
+                      z += biases;
+                      const int at = row * layer.outputs + col;
+                      if (!hidden) {
+                        gpu::as_float4(layer.values + at) = z;
+                        return;
+                      }
+                      with_activator(activation, [&](auto activate) {
+                        const Activated<float4> units = activate(z);
+                        gpu::as_float4(layer.values + at) = units.value;
+                        if (layer.deltas != nullptr) gpu::as_float4(layer.deltas + at) = units.slope;
+                      });
+                    });
 }
 
 }  // namespace indwell::network::resident

@@ -13,63 +13,60 @@ namespace indwell::network::resident {
 
 struct OnChipControl {
   Ledger<Workers> ledger;
-  // By turn:
-  Chunk chunks[2];
-  bool done[2];
-
-  /// Hands the workers a turn's chunk, and the loaders the other stage. Returns whether the launch ends
-  /// instead.
-  __device__ bool meet_loaders(int turn, bool finished) {
-    if (threadIdx.x == 0) done[turn & 1] = finished;
-    gpu::meet<barrier::first_of_meeting, OnChipPlan::workers + OnChipPlan::loaders>(0, turn);
-    return finished;
-  }
-
-  __device__ bool meet_workers(int turn) const {
-    gpu::meet<barrier::first_of_meeting, OnChipPlan::workers + OnChipPlan::loaders>(1, turn);
-    return done[turn & 1];
-  }
+  Chunk chunks[2];  ///< by turn
 };
 
 template <class Pass, Exchange Kind>
-__device__ __forceinline__ void work(const Block& block, OnChipControl& control) {
-  const Run& run = block.run;
-  const OnChipPlan& plan = block.plan;
-  const Standing& standing = control.ledger.standing;
-  Updater<Kind> updater(block);
-  Pass pass(block);
-  gpu::GridBarrier<Workers> grid(run.barrier);
-  EpochSums sums = control.ledger.resume(run);
-  updater.resume();
+class Worker : Block {
+ public:
+  __device__ Worker(const Block& block, OnChipControl& control)
+      : Block(block), control_(control), updater_(block), pass_(block), grid_(run.barrier) {}
 
-  int turn = 0;
-  for (bool done = false; !control.meet_loaders(turn, done); ++turn) {
-    const Chunk& chunk = control.chunks[turn & 1];
+  __device__ __forceinline__ void resume() {
+    sums_ = control_.ledger.resume(run);
+    updater_.resume();
+    pass_.resume();
+  }
+
+  __device__ __forceinline__ void pause(int last_turn) const {
+    control_.ledger.pause(run, sums_, control_.chunks[last_turn & 1]);
+    updater_.pause();
+  }
+
+  /// Works through a turn's chunk. Returns whether the launch ends with it.
+  __device__ __forceinline__ bool work(int turn) {
+    const Standing& standing = control_.ledger.standing;
+    const Chunk& chunk = control_.chunks[turn & 1];
     const Chunk::Marks marks = chunk.marks;
-    if (Kind != Exchange::l2 || block.team < plan.replicas)
-      pass.take(marks, (turn & 1) * plan.stage_size, turn, sums);
+    const bool has_rows = Kind != Exchange::l2 || team < plan.replicas;
+    if (has_rows) pass_.take(marks, (turn & 1) * plan.stage_size, turn, sums_);
     // In mid-batch, the gradients so far are in shared memory.
-    done = turn + 1 >= run.chunk_budget && (marks.ends_batch || !marks.training);
+    const bool due = turn + 1 >= run.chunk_budget && (marks.ends_batch || !marks.training);
 
     const bool stepping = marks.training && marks.ends_batch;
     const bool reloading = stepping && Kind == Exchange::l2;
-    if (stepping) sums.loss += updater.step(chunk.factors, standing.rate, grid);
-    if (!reloading && !marks.ends_epoch) continue;
+    if (stepping) sums_.loss += updater_.step(chunk.factors, standing.rate, grid_);
+    if (!reloading && !marks.ends_epoch) [[likely]]
+      return due;
 
-    if (marks.ends_epoch) control.ledger.post(run, sums);
-    grid.sync();
-    if (reloading && block.team < plan.replicas) updater.start_reload();
-    if (marks.ends_epoch) control.ledger.close_epoch(run);
+    if (marks.ends_epoch) control_.ledger.post(run, sums_);
+    grid_.sync();
+    if (reloading && has_rows) updater_.start_reload();
+    if (marks.ends_epoch) control_.ledger.close_epoch(run);
     gpu::await_copies();
-    if (!marks.ends_epoch) continue;
+    if (!marks.ends_epoch) return due;
     Workers::sync();
-    if (standing.new_best && block.team == 0)
-      Block::copy(block.shared, block.in_slice(run.best), run.image_size);
-    done |= standing.status != Status::running;
+    if (standing.new_best && team == 0) copy(shared, in_slice(run.best), run.image_size);
+    return due || standing.status != Status::running;
   }
-  control.ledger.pause(run, sums, control.chunks[(turn - 1) & 1]);
-  updater.pause();
-}
+
+ private:
+  OnChipControl& control_;
+  Updater<Kind> updater_;
+  Pass pass_;
+  gpu::GridBarrier<Workers> grid_;
+  EpochSums sums_;
+};
 
 template <class Pass, Exchange Kind>
 __global__ void __launch_bounds__(OnChipPlan::workers + OnChipPlan::loaders, 1)
@@ -85,22 +82,30 @@ __global__ void __launch_bounds__(OnChipPlan::workers + OnChipPlan::loaders, 1)
   // Padding is zero, and stays so.
   for (int i = 4 * Block::thread(); i < plan.shared_floats; i += 4 * everyone)
     gpu::as_float4(shared + i) = {};
+  if (Block::thread() == 0) control.chunks[1] = run.start.last;
   __syncthreads();
   if (plan.cluster() > 1) {
     if (Block::thread() < plan.mailbox_count) block.mailbox(Block::thread()).open();
     gpu::sync_cluster();
   }
 
-  if (Block::warp() < Workers::warps) {
-    work<Pass, Kind>(block, control);
-  } else {
-    Loader loader{run,        plan,           block.memory,
-                  block.team, run.start.last, run.course.order(run.start.last.epoch)};
-    int turn = 0;
-    do {
-      loader.load_next(control.chunks[turn & 1], block.memory + (turn & 1) * plan.stage_size);
-    } while (!control.meet_workers(turn++));
+  const bool works = Block::warp() < Workers::warps;
+  Worker<Pass, Kind> worker(block, control);
+  Loader loader{run, plan, block.memory, block.team, run.course.order(run.start.last.epoch)};
+  if (works) worker.resume();
+  // The loaders are a turn ahead. Two loops would be a little quicker, but compute-sanitizer accepts a
+  // barrier only where all its warps reach it in one place.
+  int turn = -1;
+  for (bool done = false;; ++turn) {
+    if (!works) {
+      loader.load(control.chunks[turn & 1], control.chunks[~turn & 1],
+                  block.memory + (~turn & 1) * plan.stage_size);
+    } else if (turn >= 0) {
+      done = worker.work(turn);
+    }
+    if (__syncthreads_or(done)) break;
   }
+  if (works) worker.pause(turn);
   // No block leaves while floats are on their way to or from it.
   if (plan.cluster() > 1) gpu::sync_cluster();
 }

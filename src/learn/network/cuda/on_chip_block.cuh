@@ -6,12 +6,7 @@
 
 namespace indwell::network::resident {
 
-/// The ids of a block's sixteen barriers.
-namespace barrier {
-inline constexpr int workers = 1, loaders = 2, first_of_meeting = 3, first_row_group = 7;
-}  // namespace barrier
-
-using Workers = gpu::Team<barrier::workers, OnChipPlan::workers>;
+using Workers = gpu::Team<1, OnChipPlan::workers>;
 
 /// What a block's code works on.
 struct Block {

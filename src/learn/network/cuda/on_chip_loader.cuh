@@ -6,22 +6,20 @@ namespace indwell::network::resident {
 
 /// The warps that get the next chunk ready while the workers train on this one.
 struct Loader {
-  using Loaders = gpu::Team<barrier::loaders, OnChipPlan::loaders>;
+  using Loaders = gpu::Team<2, OnChipPlan::loaders>;
 
   const Run& run;
   const OnChipPlan& plan;
   gpu::Shared memory;
   int team;
-  Chunk chunk;
   Permutation order;
 
-  /// Works out the next chunk, describes it in `posted`, and copies its rows into a stage. A stage's rows
-  /// beyond the chunk's keep what they had, and weigh nothing.
-  __device__ __forceinline__ void load_next(Chunk& posted, gpu::Shared stage) {
+  /// Works out the chunk after `previous`, describes it in `posted`, and copies its rows into a stage. A
+  /// stage's rows beyond the chunk's keep what they had, and weigh nothing.
+  __device__ __forceinline__ void load(const Chunk& previous, Chunk& posted, gpu::Shared stage) {
     const Data& data = run.data;
-    const bool new_epoch = chunk.marks.ends_epoch;
-    chunk = chunk.next(run.course, plan.rows * plan.replicas);
-    if (new_epoch) order = run.course.order(chunk.epoch);
+    const Chunk chunk = previous.next(run.course, plan.rows * plan.replicas);
+    if (previous.marks.ends_epoch) order = run.course.order(chunk.epoch);
     if (thread() == 0) posted = chunk;
     if (team >= plan.replicas) return;
 
@@ -49,7 +47,8 @@ struct Loader {
   }
 
  private:
-  __device__ static int thread() { return static_cast<int>(threadIdx.x) - OnChipPlan::workers; }
+  /// Read afresh each time, or what follows from it would be kept in registers that the workers need.
+  __device__ static int thread() { return gpu::fresh_thread_index() - OnChipPlan::workers; }
 
   /// A thread keeps to its columns, and goes down the rows.
   template <int Floats>

@@ -19,7 +19,7 @@ enum class Exchange : std::uint8_t { none, cluster, l2 };
 
 /// For the shallow pass, where a warp takes `warp_units` hidden units of `warp_rows` rows.
 struct ShallowShape {
-  static constexpr int warp_rows = 32, inbox_multiple = 8;
+  static constexpr int warp_rows = 32, inbox_multiple = 16;
 
   int warp_units = 0;   ///< 16 or 32
   int unit_groups = 0;  ///< in one slice; 0 if the plan is for the deep pass

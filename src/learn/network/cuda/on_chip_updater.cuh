@@ -81,16 +81,20 @@ class Updater : Block {
   __device__ __forceinline__ static float4 sum_planes(gpu::Shared first, int count, int stride) {
     float4 sums = first.load4();
     constexpr int in_flight = 7;
-#pragma unroll 1
-    for (int plane = 1; plane < count; plane += in_flight) {
+    const auto add = [&](int planes) {
       float4 terms[in_flight] = {};
 #pragma unroll
       for (int i = 0; i < in_flight; ++i) {
-        if (plane + i < count) terms[i] = (first + (plane + i) * stride).load4();
+        first += stride;
+        if (i < planes) terms[i] = first.load4();
       }
 #pragma unroll
       for (const float4& term : terms) sums += term;
-    }
+    };
+    int left = count - 1;
+#pragma unroll 1
+    for (; left >= in_flight; left -= in_flight) add(in_flight);
+    if (left > 0) add(left);
     return sums;
   }
 

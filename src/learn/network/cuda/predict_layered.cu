@@ -26,8 +26,7 @@ __global__ void __launch_bounds__(BlockProduct::threads, 1)
   const float* inputs = index == 0 ? features : plan.layers[index - 1].values;
   int task = static_cast<int>(blockIdx.x);
   for_each_tile<side>(task, {0, rows, 0, layer.outputs}, [&](int row0, int col0) {
-    forward_tile<side, gpu::Split::rounded>(product, layer, question.parameters, question.activation, inputs,
-                                            rows, row0, col0);
+    forward_tile<side>(product, layer, question.parameters, question.activation, inputs, rows, row0, col0);
   });
 }
 

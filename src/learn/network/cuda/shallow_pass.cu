@@ -30,9 +30,12 @@ class ShallowPass : Block {
  public:
   __device__ explicit ShallowPass(const Block& block) : Block(block) {}
 
+  __device__ void resume() const {}
+
   __device__ __forceinline__ void take(Chunk::Marks marks, int stage, int turn, EpochSums& sums) const {
     const bool sliced = plan.slices > 1;
-    if (row_group_ >= plan.planes) return;
+    // Without slices, idle warps come along as far as the barrier.
+    if (sliced && !has_rows_) return;
     const gpu::Mailbox mailbox{mailbox_ + (turn & 1) * gpu::Mailbox::floats};
     const int inbox = (turn & 1) * shape_.inbox_groups * warp_rows;
 
@@ -49,23 +52,26 @@ class ShallowPass : Block {
     Hidden slopes;
     forward(features, values, slopes);
     const float4 partial = partial_outputs(values, output_weights);
-    const Shared slot = slot_ + inbox;
-    if (sliced) {
-#pragma unroll
-      for (int first = 0; first < OnChipPlan::largest_cluster; first += 4) {
-        if (first + quad() % 4 < plan.slices) mailbox.send(first + quad() % 4, slot, partial);
-      }
-      if (unit_group_ == 0 && lane() == 0) mailbox.expect(plan.slices * shape_.unit_groups * warp_rows);
-    } else if (quad() % 4 == 0) {
-      slot.store(partial);
+    if (sliced) [[likely]] {
+      send(partial, slot_ + inbox, mailbox);
+      mailbox.wait(turn >> 1);
+    } else {
+      if (has_rows_ && quad() % 4 == 0) (slot_ + inbox).store(partial);
+      Workers::sync();
+      if (!has_rows_) return;
     }
 
-    // 2. Each lane scores a row.
-    sliced ? mailbox.wait(turn >> 1)
-           : gpu::sync_warps(barrier::first_row_group + row_group_, shape_.unit_groups);
+    // 2. Each lane scores a row. The usual loss has a copy without the others' branches.
     output += sum_inbox(arrivals_ + inbox);
     EpochSums counted = sums;
-    OutputRow{&output, 1, 1}.score(run, marks.training, &target, weight, counted);
+    const auto score = [&](Loss loss) {
+      OutputRow{&output, 1, 1}.score(run, loss, marks.training, &target, weight, counted);
+    };
+    if (run.loss == Loss::squared_error) [[likely]] {
+      score(Loss::squared_error);
+    } else {
+      score(run.loss);
+    }
     if (slice == 0 && unit_group_ == 0) sums = counted;
 
     // 3. The gradients.
@@ -96,6 +102,15 @@ class ShallowPass : Block {
         keep(slopes, result.slope);
       });
     });
+  }
+
+  /// Puts partial outputs in every slice's inbox. Four quads hold the same ones, and take turns.
+  __device__ __forceinline__ void send(float4 partial, Shared slot, gpu::Mailbox mailbox) const {
+#pragma unroll
+    for (int first = 0; first < OnChipPlan::largest_cluster; first += 4) {
+      if (first + quad() % 4 < plan.slices) mailbox.send(first + quad() % 4, slot, partial);
+    }
+    if (unit_group_ == 0 && lane() == 0) mailbox.expect(plan.slices * shape_.unit_groups * warp_rows);
   }
 
   /// Sums over the warp's units. The first four quads get their members' first four rows, the others the
@@ -222,7 +237,8 @@ class ShallowPass : Block {
   }
 
   const ShallowShape& shape_ = plan.shallow;
-  int row_group_ = warp() / shape_.unit_groups, unit_group_ = warp() % shape_.unit_groups;
+  bool has_rows_ = warp() < plan.planes * shape_.unit_groups;
+  int row_group_ = has_rows_ ? warp() / shape_.unit_groups : 0, unit_group_ = warp() % shape_.unit_groups;
   int unit_ = unit_group_ * WarpUnits + quad();  ///< this thread's first, in the slice
 
   // This thread's places, for the first stage and turn.

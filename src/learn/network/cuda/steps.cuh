@@ -35,9 +35,8 @@ struct OutputRow {
 
   /// Adds a training row's loss to `sums` and turns its values into their deltas; or adds a validation row's
   /// error.
-  __device__ __forceinline__ void score(const Run& run, bool training, const float* targets, float weight,
-                                        EpochSums& sums) const {
-    const Loss loss = run.loss;
+  __device__ __forceinline__ void score(const Run& run, Loss loss, bool training, const float* targets,
+                                        float weight, EpochSums& sums) const {
     const RowSummary<float> row = summary(loss);
     const auto target = [&](int col) {
       return loss == Loss::softmax_cross_entropy ? select(*targets == static_cast<float>(col), 1, 0)
@@ -99,7 +98,8 @@ __device__ __noinline__ inline Activated<float4> activate_any(Activation kind, f
 /// Calls `body(activate)`, where `activate` turns four sums into values and slopes.
 template <class Body>
 __device__ __forceinline__ void with_activator(Activation kind, Body body) {
-  if (kind == Activation::relu) return body([](float4 z) { return activate_each<Activation::relu>(z); });
+  if (kind == Activation::relu) [[likely]]
+    return body([](float4 z) { return activate_each<Activation::relu>(z); });
   body([kind](float4 z) { return activate_any(kind, z); });
 }
 
