@@ -120,6 +120,7 @@ TEST(ReadTable, NamesTheLineOfAMistake) {
       {"x,y\n1,caf\xe9\n", "not UTF-8"},
       {"\xFF\xFEx", "UTF-16"},
       {"x\ty\n1,234\t5\n", "--decimal"},
+      {"x,y\n\"1,234\",5\n", "--decimal"},
       {"x,y\n01/02/2024,5\n", "--dates"},
       {"x,y,z\n" + rows + "oops,2,a\n", "line 150002 of"},
       {"x,y,z\n" + rows + "1.5,2", "truncated"},

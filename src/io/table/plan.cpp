@@ -75,8 +75,7 @@ Sample::Sample(std::vector<Record> records, char separator, const ReadOptions& o
   for (const Record& record : records_) {
     for (const Field& field : record.fields) {
       votes.add(field.text);
-      commas_possible |=
-          separator != ',' && field.text.find(',') != std::string_view::npos && parse_number(field.text, ',');
+      commas_possible |= field.text.find(',') != std::string_view::npos && parse_number(field.text, ',');
     }
   }
   shared_ = votes.format(options, {commas_possible ? std::nullopt : std::optional('.')});
