@@ -2,12 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <numeric>
 #include <random>
 #include <sstream>
-
-#include "core/simd.hpp"
 
 namespace indwell::network_test {
 namespace {
@@ -16,28 +13,14 @@ using reference::Values;
 
 constexpr double float_epsilon = std::numeric_limits<float>::epsilon();
 
-std::vector<Backend> backends() {
-  std::vector<Backend> found;
-  for (const std::string level : {"baseline", "avx2", "avx512"}) {
-    const bool runs = static_cast<int>(found.size()) <= static_cast<int>(current_simd_level());
-    found.push_back({"cpu_" + level, Device::cpu(), level, runs ? "" : "this CPU does not run " + level});
-  }
-  const SystemInfo system = system_info();
-  for (const GpuInfo& gpu : system.gpus) {
-    const auto add = [&](const std::string& suffix, const std::string& plan, const std::string& limits) {
-      found.push_back({"cuda_" + std::to_string(gpu.index) + suffix, Device::cuda(gpu.index), "", gpu.problem,
-                       plan, limits});
-    };
-    add("", "", "");
-    add("_one_block", "1,1,32", "");
-    add("_cluster", "1,5,0,1", "");
-    add("_grid", "3,7,16", "");
-    add("_layered", "layered", "");
-    add("_small_card", "", "portable");
-    add("_small_card_layered", "layered", "portable");
-  }
-  if (system.gpus.empty()) found.push_back({"cuda_0", Device::cuda(), "", "no GPU: " + system.gpu_problem});
-  return found;
+std::vector<test::Backend> backends() {
+  return test::backends("INDWELL_GPU_PLAN", {{""},
+                                             {"_one_block", "1,1,32"},
+                                             {"_cluster", "1,5,0,1"},
+                                             {"_grid", "3,7,16"},
+                                             {"_layered", "layered"},
+                                             {"_small_card", "", "portable"},
+                                             {"_small_card_layered", "layered", "portable"}});
 }
 
 /// The root mean square of the differences from `begin` up to `end`. An empty array stands for zeros.
@@ -130,22 +113,6 @@ std::string Problem::describe() const {
        << options.batch_size << ", " << options.epochs << " epochs, seed " << options.seed
        << (architecture.bias ? "" : ", no bias") << (weights.size() > 0 ? ", weighted" : "");
   return text.str();
-}
-
-void NetworkTest::SetUp() {
-  const Backend& backend = GetParam();
-  if (!backend.why_missing.empty()) GTEST_SKIP() << backend.why_missing;
-  for (const auto& [name, value] : {std::pair{"INDWELL_SIMD", backend.simd},
-                                    {"INDWELL_GPU_PLAN", backend.gpu_plan},
-                                    {"INDWELL_GPU_LIMITS", backend.gpu_limits}}) {
-    const char* outer = std::getenv(name);
-    outer_settings_[name] = outer != nullptr ? outer : "";
-    setenv(name, value.c_str(), 1);
-  }
-}
-
-void NetworkTest::TearDown() {
-  for (const auto& [name, value] : outer_settings_) setenv(name.c_str(), value.c_str(), 1);
 }
 
 Trained NetworkTest::train(const Problem& problem, const RunOptions& run) {

@@ -3,10 +3,9 @@
 #include <gtest/gtest.h>
 
 #include <array>
-#include <map>
-#include <ostream>
 #include <string>
 
+#include "core/backend.hpp"
 #include "indwell/error.hpp"
 #include "network/reference.hpp"
 
@@ -42,32 +41,12 @@ struct Trained {
   FitReport report;
 };
 
-/// A GPU with one of its strategies, or the CPU at one SIMD level.
-struct Backend {
-  std::string name;
-  Device device;
-  std::string simd = {};
-  std::string why_missing = {};
-  std::string gpu_plan = {}, gpu_limits = {};
-
-  friend std::ostream& operator<<(std::ostream& out, const Backend& backend) { return out << backend.name; }
-};
-
-/// Runs each test on every backend, and skips those that this machine lacks.
-class NetworkTest : public testing::TestWithParam<Backend> {
+class NetworkTest : public test::BackendTest {
  public:
-  static RunOptions on_device() { return {.device = GetParam().device}; }
   static Trained train(const Problem& problem, const RunOptions& run = on_device());
   /// Whether the parameters, moments, curves and stop are the reference's, to float32 rounding.
   static testing::AssertionResult trains_as_reference(const Problem& problem);
   static testing::AssertionResult predicts_as_reference(const Problem& problem);
-
- protected:
-  void SetUp() override;
-  void TearDown() override;
-
- private:
-  std::map<std::string, std::string> outer_settings_;
 };
 
 std::vector<float> values_of(const Matrix& matrix);
