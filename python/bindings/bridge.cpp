@@ -1,17 +1,27 @@
 #include "bridge.hpp"
 
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+
+#include "core/threads.hpp"
+
 namespace indwell::python {
 
-MatrixView view_of(const InputMatrix& array) {
-  MatrixView view{array.data(), array.shape_ptr()[0], array.shape_ptr()[1]};
-  switch (array.device_type()) {
+Device device_of(int type, int index) {
+  switch (type) {
     case nb::device::cpu::value:
-    case nb::device::cuda_host::value: break;
+    case nb::device::cuda_host::value: return Device::cpu();
     case nb::device::cuda::value:
-    case nb::device::cuda_managed::value: view.device = Device::cuda(array.device_id()); break;
+    case nb::device::cuda_managed::value: return Device::cuda(index);
     default: throw InputError("the array is neither on the CPU nor on an NVIDIA GPU; move it to one of them");
   }
-  return view;
+}
+
+MatrixView view_of(const InputMatrix& array) {
+  return {array.data(), array.shape_ptr()[0], array.shape_ptr()[1],
+          device_of(array.device_type(), array.device_id())};
 }
 
 OutputMatrix release(Matrix matrix) {
@@ -22,8 +32,22 @@ OutputMatrix release(Matrix matrix) {
           owner,
           {},
           nb::dtype<float>(),
-          device.is_cuda() ? nb::device::cuda::value : nb::device::cpu::value,
+          dlpack_type(device),
           device.index};
+}
+
+void wait_for(const Matrix& matrix, void* stream) {
+  if (matrix.device().is_cuda() && matrix.size() > 0) {
+    Matrix::copy_of({matrix.data(), 1, 1, matrix.device()}, Device::cpu(), stream);
+  }
+}
+
+int default_threads() {
+  // joblib sets this in its workers, so that a parallel search does not oversubscribe the cores.
+  const char* text = std::getenv("OMP_NUM_THREADS");
+  int limit = 0;
+  if (text != nullptr) std::from_chars(text, text + std::strlen(text), limit);
+  return limit > 1 ? std::min(limit, available_threads()) : std::max(limit, 0);
 }
 
 RunOptions Run::options() const {

@@ -17,9 +17,21 @@ using InputVector = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::
 /// Has the buffer protocol on the host, and DLPack anywhere.
 using OutputMatrix = nb::ndarray<nb::array_api, float, nb::ndim<2>>;
 
+/// The device that DLPack's type and index stand for.
+Device device_of(int type, int index);
+inline int dlpack_type(Device device) {
+  return device.is_cuda() ? nb::device::cuda::value : nb::device::cpu::value;
+}
+
 MatrixView view_of(const InputMatrix& array);
 /// Hands `matrix` to Python without a copy.
 OutputMatrix release(Matrix matrix);
+/// Waits until the work on `stream` has filled `matrix`. JAX needs that, as it takes a result on its own
+/// stream.
+void wait_for(const Matrix& matrix, void* stream);
+
+/// The `RunOptions::threads` of a caller who names none.
+int default_threads();
 
 /// Gives `value` to Python: the capsule frees it, and the pointer lasts as long.
 template <class T>
@@ -65,5 +77,6 @@ struct Run {
 
 void bind_network(nb::module_& module);
 void bind_model(nb::module_& module);
+void bind_matmul(nb::module_& module);
 
 }  // namespace indwell::python

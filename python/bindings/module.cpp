@@ -4,7 +4,6 @@
 
 #include "bridge.hpp"
 #include "core/placement.hpp"
-#include "core/threads.hpp"
 
 namespace indwell::python {
 namespace {
@@ -59,7 +58,7 @@ void bind_core(nb::module_& module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_input_error);
   module.attr("version") = version();
-  module.def("available_threads", available_threads);
+  module.def("default_threads", default_threads);
   module.def("device_problem", device_problem);
   module.def("system_info", describe_system);
   nb::class_<Run>(module, "Run")
@@ -78,4 +77,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the 
   indwell::python::bind_core(module);
   indwell::python::bind_network(module);
   indwell::python::bind_model(module);
+  indwell::python::bind_matmul(module);
 }

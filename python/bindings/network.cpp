@@ -96,10 +96,7 @@ OutputMatrix answer(const Network& network, const InputMatrix& features, const R
   const MatrixView view = view_of(features);
   return release(run([&](const RunOptions& how) {
     Matrix answers = Answer(network, view, how);
-    // JAX takes the result on a stream of its own, so it must be finished: reading one value waits for that.
-    if (answers.device().is_cuda() && answers.size() > 0) {
-      Matrix::copy_of({answers.data(), 1, 1, answers.device()}, Device::cpu(), how.stream);
-    }
+    wait_for(answers, how.stream);
     return answers;
   }));
 }

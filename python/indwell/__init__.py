@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 from indwell import _core
 
 if TYPE_CHECKING:
+    from indwell._matmul import matmul
     from indwell.model import Model, load
     from indwell.neural_network import MLPClassifier, MLPRegressor
 
-__all__ = ["MLPClassifier", "MLPRegressor", "Model", "info", "load"]
+__all__ = ["MLPClassifier", "MLPRegressor", "Model", "info", "load", "matmul"]
 __version__ = _core.version
 
 # Imported on first use, as scikit-learn takes a second to import.
@@ -18,6 +19,7 @@ _HOMES = {
     "MLPRegressor": "neural_network",
     "Model": "model",
     "load": "model",
+    "matmul": "_matmul",
 }
 
 

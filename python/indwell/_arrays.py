@@ -1,11 +1,12 @@
 """Passes NumPy, PyTorch, CuPy and JAX arrays to the core and back, each on its own device and stream."""
 
 import sys
+from numbers import Complex, Number, Real
 from typing import Any
 
 import numpy as np
 
-LEGACY_STREAM = 1  # how DLPack spells CUDA's default stream
+UNORDERED = -1  # tells DLPack to order no streams: the core works on the library's own
 
 
 class Place:
@@ -14,10 +15,54 @@ class Place:
     xp: Any = np
     device: Any = None
     stream = 0
+    mutable = True
+
+    def __str__(self) -> str:
+        return "a NumPy array"
+
+    def same_as(self, other: "Place") -> bool:
+        return self.xp is other.xp and self.device == other.device
 
     def lend(self, array: Any) -> Any:
         """Give the core a dense float32 matrix, which is `array`'s own memory if that is one already."""
         return np.ascontiguousarray(array, np.float32)
+
+    def as_float32(self, array: Any, name: str) -> Any:
+        """Give aligned float32 values of any strides, in `array`'s own memory if it holds such already."""
+        _refuse_unless_dense(array, name)
+        array = np.asarray(on_host(array))
+        kinds = set(map(type, array.flat)) if array.dtype == object else {array.dtype.type}
+        for kind in kinds:
+            if not (np.can_cast(kind, np.float32, "same_kind") or _is_real_object(kind)):
+                raise _not_real(name, kind.__name__)
+        try:
+            with np.errstate(all="ignore", over="raise"):
+                return array.astype(np.float32, copy=not array.flags.aligned)
+        except (FloatingPointError, OverflowError):
+            raise ValueError(f"{name} holds a value beyond float32's range; scale it down") from None
+
+    def as_target(self, out: Any) -> Any:
+        """Give an array for the core to write `out`'s values to: `out`, or else a copy for `store`."""
+        _refuse_unless_dense(out, "out")
+        if not isinstance(out, np.ndarray) or out.dtype != np.float32:
+            raise _not_a_target(out)
+        if not out.flags.writeable:
+            raise ValueError("out is read-only; pass a writable array")
+        return out if out.flags.aligned else self.copy(out)
+
+    def store(self, target: Any, out: Any) -> None:
+        if target is not out:
+            out[...] = target
+
+    def share(self, array: Any) -> Any:
+        """Give the core a float32 array's own memory."""
+        return array
+
+    def empty(self, shape: tuple[int, ...]) -> Any:
+        return np.empty(shape, np.float32)
+
+    def copy(self, array: Any) -> Any:
+        return array.copy()
 
     def adopt(self, result: Any) -> Any:
         """Wrap a matrix from the core, without a copy."""
@@ -39,9 +84,36 @@ class Place:
 class Framework(Place):
     """A library whose arrays may be on a GPU."""
 
+    library: str
+
     def __init__(self, module: Any, array: Any) -> None:
         self.xp = module
         self.device = array.device
+
+    def __str__(self) -> str:
+        return f"a {self.library} array on {self.device}"
+
+    def as_float32(self, array: Any, name: str) -> Any:
+        if not is_real(array):
+            raise _not_real(name, array.dtype)
+        # NumPy's conversion finds the values that overflow. On a GPU, that would mean a wait.
+        if array.dtype == self.xp.float64 and not self.on_gpu(array):
+            return HOST.as_float32(self.to_host(array), name)
+        return self.cast(array)
+
+    def as_target(self, out: Any) -> Any:
+        if not self.mutable:
+            raise ValueError(f"a {self.library} array cannot be written to; leave out at None")
+        if out.dtype != self.xp.float32:
+            raise _not_a_target(out)
+        return self.cast(out)
+
+    def on_gpu(self, array: Any) -> bool:
+        return True
+
+    def cast(self, array: Any) -> Any:
+        """Do `as_float32`'s conversion, with none of its checks."""
+        return array.astype(np.float32)
 
     def adopt(self, result: Any) -> Any:
         return self.xp.from_dlpack(result)
@@ -51,13 +123,55 @@ class Framework(Place):
 
 
 class Torch(Framework):
+    library = "PyTorch"
+
     def __init__(self, module: Any, array: Any) -> None:
         super().__init__(module, array)
         if array.is_cuda:
             self.stream = module.cuda.current_stream(self.device).cuda_stream
 
     def lend(self, array: Any) -> Any:
-        return self.xp.to_dlpack(array.detach().float().contiguous())
+        return self.share(self.cast(array).contiguous())
+
+    def as_float32(self, array: Any, name: str) -> Any:
+        self._check(array, name)
+        return super().as_float32(array, name)
+
+    def as_target(self, out: Any) -> Any:
+        self._check(out, "out")
+        return super().as_target(out)
+
+    def _check(self, tensor: Any, name: str) -> None:
+        torch = self.xp
+        if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+            raise ValueError(f"{name} is a sparse, nested or quantized tensor; pass a plain dense one")
+        if not (tensor.is_cpu or tensor.is_cuda):
+            raise ValueError(f"{name} is on {tensor.device}; move it to the CPU or an NVIDIA GPU")
+        has_tangent = torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+        if has_tangent or (tensor.requires_grad and torch.is_grad_enabled()):
+            raise ValueError(
+                f"{name} requires a gradient, which indwell does not compute; detach it, or use torch.matmul"
+            )
+
+    def on_gpu(self, array: Any) -> bool:
+        return bool(array.is_cuda)
+
+    def cast(self, array: Any) -> Any:
+        # A negated view keeps its sign in a flag, which DLPack drops.
+        return array.float().resolve_neg()
+
+    def store(self, target: Any, out: Any) -> None:
+        super().store(target, out)
+        self.xp.autograd.graph.increment_version(out)
+
+    def share(self, array: Any) -> Any:
+        return self.xp.to_dlpack(array.detach())
+
+    def empty(self, shape: tuple[int, ...]) -> Any:
+        return self.xp.empty(shape, dtype=self.xp.float32, device=self.device)
+
+    def copy(self, array: Any) -> Any:
+        return array.clone()
 
     def to_host(self, array: Any) -> np.ndarray:
         array = array.float() if array.dtype == self.xp.bfloat16 else array
@@ -75,6 +189,8 @@ class Torch(Framework):
 
 
 class CuPy(Framework):
+    library = "CuPy"
+
     def __init__(self, module: Any, array: Any) -> None:
         super().__init__(module, array)
         with self.device:
@@ -82,9 +198,32 @@ class CuPy(Framework):
 
     def lend(self, array: Any) -> Any:
         with self.device:
-            return self.xp.ascontiguousarray(array, np.float32).__dlpack__(
-                stream=self.stream or LEGACY_STREAM
-            )
+            dense = self.xp.ascontiguousarray(array, np.float32)
+        return self.share(dense)
+
+    def cast(self, array: Any) -> Any:
+        if array.dtype == np.float32:
+            return array
+        with self.device:
+            return array.astype(np.float32)
+
+    def store(self, target: Any, out: Any) -> None:
+        with self.device:
+            super().store(target, out)
+
+    def share(self, array: Any) -> Any:
+        # DLPack counts strides in values, and CuPy rounds any that it cannot.
+        if any(stride % array.itemsize for stride in array.strides):
+            raise ValueError("a CuPy array's strides are not whole values; pass a copy of it")
+        return array.__dlpack__(stream=UNORDERED)
+
+    def empty(self, shape: tuple[int, ...]) -> Any:
+        with self.device:
+            return self.xp.empty(shape, np.float32)
+
+    def copy(self, array: Any) -> Any:
+        with self.device:
+            return array.copy()
 
     def to_host(self, array: Any) -> np.ndarray:
         with self.device:
@@ -98,11 +237,27 @@ class CuPy(Framework):
 class Jax(Framework):
     """JAX has no current stream, so its inputs are waited for."""
 
+    library = "JAX"
+    mutable = False
+
     def __init__(self, module: Any, array: Any) -> None:
+        if isinstance(array, module.core.Tracer):
+            raise ValueError("a traced JAX array has no values yet; call indwell outside jit, grad and vmap")
         super().__init__(module.numpy, array)
 
     def lend(self, array: Any) -> Any:
-        return array.astype(np.float32).block_until_ready().__dlpack__()
+        return self.share(self.cast(array))
+
+    def on_gpu(self, array: Any) -> bool:
+        return all(device.platform != "cpu" for device in array.devices())
+
+    def share(self, array: Any) -> Any:
+        if len(array.devices()) > 1:
+            raise ValueError("a JAX array is spread over several devices; put it on one with jax.device_put")
+        return array.block_until_ready().__dlpack__()
+
+    def adopt(self, result: Any) -> Any:
+        return self.xp.from_dlpack(result, device=self.device)
 
     def from_host(self, array: np.ndarray) -> Any:
         return self.xp.asarray(array, device=self.device)
@@ -138,12 +293,33 @@ def on_host(array: Any) -> Any:
 
 def lives_in(array: Any, place: Place) -> bool:
     """Tell whether `array` is a framework's, and ordered on the same stream as `place`."""
-    own = place_of(array)
-    return place is not HOST and own.xp is place.xp and own.device == place.device
+    return place is not HOST and place_of(array).same_as(place)
 
 
 def is_real(array: Any) -> bool:
     return "complex" not in str(array.dtype)
+
+
+def _is_real_object(kind: type) -> bool:
+    # Decimal, as databases give, is a Number but not a Complex. NumPy's timedelta counts as an integer.
+    is_number = issubclass(kind, Real) or (issubclass(kind, Number) and not issubclass(kind, Complex))
+    return is_number and not issubclass(kind, np.generic)
+
+
+def _refuse_unless_dense(array: Any, name: str) -> None:
+    if isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+        raise ValueError(f"{name} is a masked array, whose mask would be lost; pass {name}.filled(0)")
+    if hasattr(type(array), "todense"):
+        raise ValueError(f"{name} is a sparse matrix; make it dense, or use its own product")
+
+
+def _not_real(name: str, kind: object) -> ValueError:
+    return ValueError(f"{name} holds {kind} values; pass only real numbers")
+
+
+def _not_a_target(out: Any) -> ValueError:
+    kind = type(out).__name__ + (f" of {out.dtype}" if hasattr(out, "dtype") else "")
+    return ValueError(f"out must be a float32 array; got a {kind}")
 
 
 def look_up(labels: np.ndarray, positions: Any, place: Place) -> Any:

@@ -1,13 +1,13 @@
 import enum
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 version: str
 
-def available_threads() -> int: ...
+def default_threads() -> int: ...
 def device_problem(device: str, /) -> str: ...
 def system_info() -> dict[str, Any]: ...
 
@@ -15,6 +15,13 @@ class Run:
     def __init__(
         self, device: str, threads: int, stream: int, progress: Callable[[int, float], None] | None
     ) -> None: ...
+
+MatmulSettings: TypeAlias = tuple[float, float, str, object, int | None]
+
+def quick_matmul(a: Any, b: Any, out: Any, settings: MatmulSettings) -> Any: ...
+def product_shape(a: Any, b: Any, /) -> tuple[int, ...]: ...
+def matmul_into(a: Any, b: Any, out: Any, settings: MatmulSettings, stream: int, /) -> bool: ...
+def finished_matmul(a: Any, b: Any, settings: MatmulSettings, /) -> Any: ...
 
 Activation = enum.Enum("Activation", "identity relu tanh sigmoid gelu")
 Loss = enum.Enum("Loss", "squared_error poisson binary_cross_entropy softmax_cross_entropy")

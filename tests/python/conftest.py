@@ -1,7 +1,10 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +21,41 @@ def device(request):
     if request.param == "cuda" and (problem := indwell.info()["gpu_problem"]):
         pytest.skip(f"no GPU: {problem}")
     return request.param
+
+
+@pytest.fixture(params=["torch", "cupy", "jax"])
+def convert(request, device):
+    """Moves a NumPy array to a framework, on `device`."""
+    if (request.param, device) == ("cupy", "cpu"):
+        pytest.skip("CuPy has no CPU arrays")
+    library = pytest.importorskip(request.param)
+    if request.param == "cupy":
+        return library.asarray
+    if request.param == "torch":
+        return lambda array: library.tensor(array, device=device)
+    if device == "cuda" and library.default_backend() == "cpu":
+        pytest.skip("this JAX has no GPU support")
+    return lambda array: library.device_put(array, library.devices(device)[0])
+
+
+@pytest.fixture
+def ctrl_c():
+    """Gives a context that presses Ctrl-C soon after it is entered, and must end by that."""
+
+    @contextmanager
+    def pressed():
+        # The timer's thread can only run if the call releases the GIL.
+        timer = threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT])
+        handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            timer.start()
+            with pytest.raises(KeyboardInterrupt):
+                yield
+        finally:
+            timer.cancel()
+            signal.signal(signal.SIGINT, handler)
+
+    return pressed
 
 
 @pytest.fixture

@@ -11,21 +11,6 @@ gpu_problem = indwell.info()["gpu_problem"]
 needs_gpu = pytest.mark.skipif(gpu_problem is not None, reason=f"no GPU: {gpu_problem}")
 
 
-@pytest.fixture(params=["torch", "cupy", "jax"])
-def convert(request, device):
-    """Moves a NumPy array to a framework, on `device`."""
-    if (request.param, device) == ("cupy", "cpu"):
-        pytest.skip("CuPy has no CPU arrays")
-    library = pytest.importorskip(request.param)
-    if request.param == "cupy":
-        return library.asarray
-    if request.param == "torch":
-        return lambda array: library.tensor(array, device=device)
-    if device == "cuda" and library.default_backend() == "cpu":
-        pytest.skip("this JAX has no GPU support")
-    return lambda array: library.device_put(array, library.devices(device)[0])
-
-
 def assert_beside(answer, features, expected):
     assert type(answer) is type(features)
     assert answer.device == features.device

@@ -1,8 +1,5 @@
 """How the package behaves in a process: imports, threads, signals, forks and memory."""
 
-import os
-import signal
-import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
@@ -31,20 +28,12 @@ def test_scikit_learn_is_imported_only_for_the_estimators(run_python):
     assert run_python("-c", script) == "set()\n"
 
 
-def test_ctrl_c_ends_a_fit_and_leaves_the_last_one(device, X, values):
+def test_ctrl_c_ends_a_fit_and_leaves_the_last_one(ctrl_c, device, X, values):
     mlp = MLPRegressor(max_iter=2, device=device).fit(X, values)
     before = mlp.predict(X)
     mlp.set_params(max_iter=2**31 - 1, n_iter_no_change=np.inf)
-    # The timer's thread can only run if the fit releases the GIL.
-    timer = threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT])
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        timer.start()
-        with pytest.raises(KeyboardInterrupt):
-            mlp.fit(X[:, :3], values)
-    finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, handler)
+    with ctrl_c():
+        mlp.fit(X[:, :3], values)
     np.testing.assert_array_equal(mlp.predict(X), before)
 
 
