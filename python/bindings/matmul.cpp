@@ -13,18 +13,23 @@ namespace {
 using namespace nb::literals;
 
 InputError bad_parameter(const char* name, const char* wording, nb::handle value) {
-  PyErr_Clear();
   return InputError{
       fmt::format("The '{}' parameter must be {}; got {}.", name, wording, nb::repr(value).c_str())};
 }
 
+/// A complex number or a tensor would convert too, and lose its imaginary part or its gradient.
+bool is_real(nb::handle number) {
+  return PyFloat_Check(number.ptr()) || PyLong_Check(number.ptr()) ||
+         nb::isinstance(number, nb::module_::import_("numbers").attr("Real"));
+}
+
 float factor(const char* name, nb::handle number) {
-  const double value = PyFloat_AsDouble(number.ptr());
-  const auto rounded = static_cast<float>(value);
-  if ((value == -1 && PyErr_Occurred() != nullptr) || std::isinf(rounded) != std::isinf(value)) {
-    throw bad_parameter(name, "a real number within float32's range", number);
+  double value = 0;
+  if (is_real(number) && nb::try_cast(number, value) &&
+      std::isinf(static_cast<float>(value)) == std::isinf(value)) {
+    return static_cast<float>(value);
   }
-  return rounded;
+  throw bad_parameter(name, "a real number within float32's range", number);
 }
 
 Precision precision_of(nb::handle name) {
@@ -93,6 +98,9 @@ nb::object quick_matmul_in(const Library& library, nb::handle a, nb::handle b, n
 /// The whole call, for float32 arrays of NumPy's or PyTorch's. Gives None if Python must prepare them first.
 nb::object quick_matmul(nb::handle a, nb::handle b, nb::handle out, const nb::tuple& given) {
   const Settings settings(given);
+  if (out.is_none() && settings.options.beta != 0) {
+    throw InputError("beta scales the values in out; pass out, or leave beta at 0");
+  }
   if (NumPy::get().is_plain(a)) return quick_matmul_in(NumPy::get(), a, b, out, settings);
   return PyTorch::may_own(a) ? quick_matmul_in(PyTorch::get(), a, b, out, settings) : nb::none();
 }

@@ -42,8 +42,6 @@ def matmul(
     `out`, or a new array of the inputs' library on their device. On a GPU, the work is queued on PyTorch's
     or CuPy's current stream.
     """
-    if out is None and beta != 0:
-        raise ValueError("beta scales the values in out; pass out, or leave beta at 0")
     settings = (alpha, beta, precision, device, threads)
     product = quick_matmul(a, b, out, settings)
     return _prepare_and_multiply(a, b, out, settings) if product is None else product

@@ -145,6 +145,8 @@ SQUARE = np.ones((2, 2), np.float32)
         ({"beta": 1}, "pass out"),
         ({"alpha": "2"}, "'alpha'"),
         ({"alpha": 1e39}, "'alpha'"),
+        ({"alpha": 10**400}, "'alpha'"),
+        ({"beta": np.complex64(1j)}, "'beta'"),
         ({"precision": "half"}, "'precision'"),
         ({"precision": None}, "'precision'"),
         ({"device": "gpu"}, "not a device"),
