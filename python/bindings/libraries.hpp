@@ -55,6 +55,7 @@ class PyTorch {
   explicit PyTorch(nb::handle torch)
       : tensor_(torch.attr("Tensor")),
         is_grad_enabled_(torch.attr("is_grad_enabled")),
+        is_tracing_(nb::getattr(nb::getattr(torch, "jit", nb::none()), "is_tracing", nb::none())),
         forward_ad_(torch.attr("autograd").attr("forward_ad")),
         increment_version_(torch.attr("autograd").attr("graph").attr("increment_version")) {}
 
@@ -65,11 +66,17 @@ class PyTorch {
            !nb::borrow<nb::dict>(PyImport_GetModuleDict()).get("torch", nb::none()).is_none();
   }
 
-  /// Whether it is a tensor with no gradient to lose, backward or forward, and no sign kept in a flag.
+  /// Whether a trace or forward differentiation is under way, which would miss our work. PyTorch is retiring
+  /// its traces.
+  [[nodiscard]] bool is_recording() const {
+    return (!is_tracing_.is_none() && nb::cast<bool>(is_tracing_())) ||
+           nb::cast<int>(nb::getattr(forward_ad_, "_current_level", nb::int_(0))) >= 0;
+  }
+
+  /// Whether it is a tensor with no gradient to lose, and no sign kept in a flag.
   [[nodiscard]] bool is_plain(nb::handle array) const {
     return nb::isinstance(array, tensor_) && !nb::cast<bool>(array.attr("is_neg")()) &&
-           (!nb::cast<bool>(array.attr("requires_grad")) || !nb::cast<bool>(is_grad_enabled_())) &&
-           nb::cast<int>(nb::getattr(forward_ad_, "_current_level", nb::int_(0))) < 0;
+           (!nb::cast<bool>(array.attr("requires_grad")) || !nb::cast<bool>(is_grad_enabled_()));
   }
 
   /// The exchange table's allocator is no use: its tensors cannot be resized, and ignore `record_stream`.
@@ -86,7 +93,7 @@ class PyTorch {
   static nb::object as_result(nb::object array, Extents /*extents*/) { return array; }
 
  private:
-  nb::object tensor_, is_grad_enabled_, forward_ad_, increment_version_;
+  nb::object tensor_, is_grad_enabled_, is_tracing_, forward_ad_, increment_version_;
 };
 
 }  // namespace indwell::python

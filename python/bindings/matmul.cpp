@@ -102,7 +102,8 @@ nb::object quick_matmul(nb::handle a, nb::handle b, nb::handle out, const nb::tu
     throw InputError("beta scales the values in out; pass out, or leave beta at 0");
   }
   if (NumPy::get().is_plain(a)) return quick_matmul_in(NumPy::get(), a, b, out, settings);
-  return PyTorch::may_own(a) ? quick_matmul_in(PyTorch::get(), a, b, out, settings) : nb::none();
+  if (!PyTorch::may_own(a) || PyTorch::get().is_recording()) return nb::none();
+  return quick_matmul_in(PyTorch::get(), a, b, out, settings);
 }
 
 void require_usable(const Borrowed& array) {

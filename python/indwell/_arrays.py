@@ -147,6 +147,10 @@ class Torch(Framework):
             raise ValueError(f"{name} is a sparse, nested or quantized tensor; pass a plain dense one")
         if not (tensor.is_cpu or tensor.is_cuda):
             raise ValueError(f"{name} is on {tensor.device}; move it to the CPU or an NVIDIA GPU")
+        if hasattr(getattr(torch, "jit", None), "trace") and torch.jit.is_tracing():
+            raise ValueError(
+                "torch.jit.trace cannot record indwell's work; use torch.matmul in a traced model"
+            )
         has_tangent = torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
         if has_tangent or (tensor.requires_grad and torch.is_grad_enabled()):
             raise ValueError(
@@ -318,8 +322,8 @@ def _not_real(name: str, kind: object) -> ValueError:
 
 
 def _not_a_target(out: Any) -> ValueError:
-    kind = type(out).__name__ + (f" of {out.dtype}" if hasattr(out, "dtype") else "")
-    return ValueError(f"out must be a float32 array; got a {kind}")
+    kind = f"an array of {out.dtype}" if hasattr(out, "__dlpack__") else f"a {type(out).__name__} object"
+    return ValueError(f"out must be a float32 array; got {kind}")
 
 
 def look_up(labels: np.ndarray, positions: Any, place: Place) -> Any:

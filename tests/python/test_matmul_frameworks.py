@@ -116,6 +116,7 @@ def test_a_result_is_an_ordinary_tensor(torch, device):
         assert product.resize_(5000).shape == (5000,)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_gradients_are_never_lost(torch, device):
     a, weight = torch.tensor(A, device=device), torch.nn.Parameter(torch.tensor(B, device=device))
     for arguments in [(weight, a), (a, weight.double()), (a, a, weight)]:
@@ -129,6 +130,14 @@ def test_gradients_are_never_lost(torch, device):
             assert_product(matmul(a, weight, torch.empty_like(a)), A, B)
     with torch.no_grad():
         assert_product(matmul(a, a, weight), A, A)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_trace_is_refused(torch):
+    if not hasattr(torch.jit, "trace"):
+        pytest.skip("this PyTorch has no torch.jit.trace")
+    with pytest.raises(ValueError, match="cannot record"):
+        torch.jit.trace(lambda a: matmul(a, a), torch.tensor(A))
 
 
 def test_autograd_sees_a_write_to_out(torch, device):
