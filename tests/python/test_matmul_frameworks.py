@@ -189,13 +189,14 @@ def test_pytorch_stream_orders_the_product(torch, size):
     source = torch.tensor(normal((size, size)), device="cuda")
     a, stream = torch.empty_like(source), torch.cuda.Stream()
     # The first round loads kernels and fills pools, which may wait for the card.
-    for delay in [1, 1_000_000_000]:
+    for delay in [1, 400_000_000]:
         a.fill_(torch.nan)
         torch.cuda.synchronize()
         with torch.cuda.stream(stream):
             torch.cuda._sleep(delay)
+            woken = stream.record_event()
             product = matmul(a.copy_(source), a).clone()
-            was_queued = not stream.query()
+            was_queued = not woken.query()
             assert_product(product, source, source)
     assert was_queued
 
