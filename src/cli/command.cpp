@@ -141,6 +141,9 @@ int run_program(int argc, char** argv, void (*add_commands)(Command program)) {
   } catch (const CLI::ParseError& error) {
     say(fmt::format("indwell: {}; see `{} --help`", error.what(), reached(app)));
     return usage_status;
+  } catch (const UsageError& error) {
+    say(fmt::format("indwell: {}", error.what()));
+    return usage_status;
   } catch (const std::bad_alloc&) {
     say("indwell: out of memory; use fewer rows or columns, or a smaller model");
   } catch (const std::exception& error) {

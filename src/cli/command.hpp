@@ -29,6 +29,12 @@ struct Common {
   bool json = false;
 };
 
+/// Arguments that do not go together.
+class UsageError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 /// Reads an option's value, or throws an InputError that says what it should be.
 inline void parse(const std::string& text, std::string& value) { value = text; }
 
@@ -129,6 +135,7 @@ void refuse_to_replace(const std::string& output, const std::vector<std::string>
 
 void add_fit(Command program);
 void add_predict(Command program);
+void add_matmul(Command program);
 void add_data(Command program);
 void add_info(Command program);
 void add_bench(Command program);

@@ -39,6 +39,7 @@ int main(int argc, char** argv) {
   return run_program(argc, argv, [](Command program) {
     add_fit(program);
     add_predict(program);
+    add_matmul(program);
     add_data(program);
     add_info(program);
     add_bench(program);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -87,6 +88,15 @@ std::string_view InputFile::peek(std::size_t count) {
   append_to(bytes, count);
   peeked_.insert(0, bytes);
   return std::string_view(peeked_).substr(0, count);
+}
+
+std::shared_ptr<char> InputFile::map() const {
+  const std::uint64_t left = remaining().value_or(0);
+  if (left == 0) return nullptr;
+  const std::size_t offset = ::lseek(descriptor_, 0, SEEK_CUR) - peeked_.size(), size = offset + left;
+  void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, descriptor_, 0);
+  if (start == MAP_FAILED) return nullptr;
+  return {static_cast<char*>(start) + offset, [start, size](char*) { ::munmap(start, size); }};
 }
 
 std::optional<std::uint64_t> InputFile::remaining() const {

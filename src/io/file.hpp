@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -26,6 +27,9 @@ class InputFile {
   void append_to(std::string& bytes, std::uint64_t count);
   /// Up to `count` of the coming bytes, which stay unread.
   std::string_view peek(std::size_t count);
+  /// The `remaining` bytes, mapped into memory, or null if they cannot be. They stay unread, and changes to
+  /// them do not reach the file.
+  [[nodiscard]] std::shared_ptr<char> map() const;
 
   [[nodiscard]] const std::string& name() const { return name_; }
   /// The bytes left, unless this is a pipe.

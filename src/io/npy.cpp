@@ -36,15 +36,17 @@ void convert(const char* bytes, std::span<double> values) {
 }
 
 struct ItemType {
-  std::string_view code;
+  std::string_view code, name;
   void (*convert)(const char*, std::span<double>);
 };
 
 constexpr ItemType item_types[] = {
-    {"f2", convert<Half>},          {"f4", convert<float>},         {"f8", convert<double>},
-    {"i1", convert<std::int8_t>},   {"i2", convert<std::int16_t>},  {"i4", convert<std::int32_t>},
-    {"i8", convert<std::int64_t>},  {"u1", convert<std::uint8_t>},  {"u2", convert<std::uint16_t>},
-    {"u4", convert<std::uint32_t>}, {"u8", convert<std::uint64_t>}, {"b1", convert<std::uint8_t>}};
+    {"f2", "float16", convert<Half>},         {"f4", "float32", convert<float>},
+    {"f8", "float64", convert<double>},       {"i1", "int8", convert<std::int8_t>},
+    {"i2", "int16", convert<std::int16_t>},   {"i4", "int32", convert<std::int32_t>},
+    {"i8", "int64", convert<std::int64_t>},   {"u1", "uint8", convert<std::uint8_t>},
+    {"u2", "uint16", convert<std::uint16_t>}, {"u4", "uint32", convert<std::uint32_t>},
+    {"u8", "uint64", convert<std::uint64_t>}, {"b1", "bool", convert<std::uint8_t>}};
 
 std::string_view skip(std::string_view text, std::string_view characters) {
   return text.substr(std::min(text.find_first_not_of(characters), text.size()));
@@ -67,12 +69,20 @@ NpyReader::NpyReader(InputFile& file) : file_(file) {
   std::uint32_t length = 0;
   file.read({reinterpret_cast<char*>(&length), start[6] == 1 ? 2U : 4U});
   file.append_to(header, std::min(length, 1U << 16));
-  if (length == 0 || header.size() < length) fail_as_truncated();
+  if (length == 0 || header.size() < length)
+    throw InputError(fmt::format("{} is truncated within its header; copy or save it again", file.name()));
   parse_header(header);
 
-  auto bytes = static_cast<double>(item_size_);
-  for (const std::int64_t extent : shape_) bytes *= static_cast<double>(extent);
-  if (bytes > static_cast<double>(file.remaining().value_or(1ULL << 60))) fail_as_truncated();
+  for (const std::int64_t extent : shape_) size_ = extent == 0 ? 0 : size_ * static_cast<double>(extent);
+  if (size_ * static_cast<double>(item_size_) > static_cast<double>(file.remaining().value_or(1ULL << 60)))
+    fail_as_truncated(file.remaining().value_or(0));
+}
+
+void NpyReader::refuse_surplus() const {
+  const std::uint64_t held = file_.remaining().value_or(0) / item_size_;
+  if (static_cast<double>(held) <= size_) return;
+  throw InputError(fmt::format("{} holds {} numbers, but its header gives {}; save one array to each file",
+                               file_.name(), held, size()));
 }
 
 void NpyReader::parse_header(std::string_view header) {
@@ -94,6 +104,7 @@ void NpyReader::parse_header(std::string_view header) {
   }
   big_endian_ = type[0] == '>';
   item_size_ = static_cast<std::size_t>(known->code[1] - '0');
+  type_ = known->name;
   convert_ = known->convert;
 
   for (shape = skip(shape, "( "); !shape.starts_with(')'); shape = skip(shape, "L, ")) {
@@ -107,16 +118,19 @@ void NpyReader::parse_header(std::string_view header) {
 
 void NpyReader::read(std::span<double> values) {
   bytes_.resize(values.size() * item_size_);
-  if (file_.read(bytes_) < bytes_.size()) fail_as_truncated();
+  const std::size_t got = file_.read(bytes_);
+  bytes_read_ += got;
+  if (got < bytes_.size()) fail_as_truncated(bytes_read_);
   for (std::size_t at = 0; big_endian_ && at < bytes_.size(); at += item_size_) {
     std::ranges::reverse(std::span(bytes_).subspan(at, item_size_));
   }
   convert_(bytes_.data(), values);
 }
 
-void NpyReader::fail_as_truncated() const {
+void NpyReader::fail_as_truncated(std::uint64_t bytes) const {
   throw InputError(fmt::format(
-      "{} is truncated, as it holds less than its header says; copy or save it again", file_.name()));
+      "{} is truncated, as it holds {} of the {:.0f} numbers that its header gives; copy or save it again",
+      file_.name(), bytes / item_size_, size_));
 }
 
 void write_npy_header(OutputFile& file, std::span<const std::int64_t> shape) {

@@ -21,17 +21,27 @@ class NpyReader {
   [[nodiscard]] const std::vector<std::int64_t>& shape() const { return shape_; }
   /// Whether the first index varies fastest.
   [[nodiscard]] bool fortran_order() const { return fortran_order_; }
+  /// How many values the header gives.
+  [[nodiscard]] std::int64_t size() const { return static_cast<std::int64_t>(size_); }
+  /// NumPy's name for the values' type, such as "float64".
+  [[nodiscard]] std::string_view type() const { return type_; }
+  [[nodiscard]] bool big_endian() const { return big_endian_; }
+  /// Throws if, before any `read`, more values follow than the header gives.
+  void refuse_surplus() const;
   /// Reads the next values, in the file's order.
   void read(std::span<double> values);
 
  private:
   void parse_header(std::string_view header);
-  [[noreturn]] void fail_as_truncated() const;
+  [[noreturn]] void fail_as_truncated(std::uint64_t bytes) const;
 
   InputFile& file_;
   std::vector<std::int64_t> shape_;
   bool fortran_order_ = false, big_endian_ = false;
+  std::string_view type_;
   std::size_t item_size_ = 0;
+  double size_ = 1;
+  std::uint64_t bytes_read_ = 0;
   void (*convert_)(const char*, std::span<double>) = nullptr;
   std::vector<char> bytes_;
 };

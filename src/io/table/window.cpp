@@ -7,39 +7,12 @@
 
 #include "indwell/error.hpp"
 #include "io/table/text.hpp"
+#include "io/text_start.hpp"
 
 namespace indwell::io {
-namespace {
-
-using namespace std::string_view_literals;
-
-void refuse_other_formats(std::string_view start, const std::string& name) {
-  const auto refuse = [&](std::string_view what, std::string_view remedy) {
-    throw InputError(fmt::format("{} is {}; {}", name, what, remedy));
-  };
-  const auto holds = [&](std::string_view part) { return start.find(part) != std::string_view::npos; };
-  constexpr std::string_view save = "save the table as CSV in UTF-8";
-  if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) refuse("UTF-16 text", save);
-  if (start.starts_with("\x1F\x8B"))
-    refuse("compressed", "unpack it, or pipe zcat into it and give - as the file");
-  if (start.starts_with("PK\3\4") || start.starts_with("\xD0\xCF\x11\xE0"))
-    refuse("a workbook or an archive", save);
-  if (holds("\0\0{\""sv)) refuse("a model, not a table", "check the order of the arguments");
-  if (start.starts_with("PAR1") ||
-      start.substr(0, start.find_first_of("\r\n")).find('\0') != std::string_view::npos) {
-    refuse("binary data, or not UTF-8", save);
-  }
-  if (start.starts_with("{\"") || start.starts_with("[{")) refuse("JSON", save);
-}
-
-}  // namespace
 
 Window::Window(InputFile& file) : file_(file) {
-  refuse_other_formats(file.peek(16), file.name());
-  if (constexpr std::string_view mark = "\xEF\xBB\xBF"; file.peek(3) == mark) {
-    std::string skipped;
-    file.append_to(skipped, mark.size());
-  }
+  start_text(file, "table", "save the table as CSV in UTF-8");
   do {
     extend(1 << 19);
     const std::string_view inner = text().substr(0, text().size() - 1);

@@ -1,0 +1,222 @@
+#include "io/array/raw_text.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "indwell/error.hpp"
+#include "io/table/cell.hpp"
+#include "io/table/text.hpp"
+#include "io/text_start.hpp"
+
+namespace indwell::io {
+namespace {
+
+constexpr std::size_t piece_bytes = 1 << 18;
+constexpr int most_title_lines = 1000;
+
+constexpr bool ends_line(char character) { return character == '\n' || character == '\r'; }
+
+/// Removes the first line of `text`, and returns it.
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line(text.begin(), std::ranges::find_if(text, ends_line));
+  text.remove_prefix(std::min(line.size() + 1, text.size()));
+  return line;
+}
+
+std::int64_t count_words(std::string_view text) {
+  std::int64_t words = !text.empty() && !is_gap(text[0]);
+  // Byte-wide sums let the compiler count a whole vector at a time.
+  for (std::size_t first = 1; first < text.size(); first += 448) {
+    std::uint8_t sum = 0;
+    for (std::size_t i = first, end = std::min(first + 448, text.size()); i < end; ++i)
+      sum += static_cast<unsigned>(is_gap(text[i - 1])) & static_cast<unsigned>(!is_gap(text[i]));
+    words += sum;
+  }
+  return words;
+}
+
+/// The line's first word that is not a number, if it has one.
+std::string_view first_stranger(std::string_view text) {
+  std::string_view word = take_word(text);
+  for (double value = 0; !word.empty() && parse_word(word, value) != std::errc::invalid_argument;)
+    word = take_word(text);
+  return word;
+}
+
+/// The two counts in "3 4", "3,4" or "3 x 4".
+std::optional<Shape> parse_header(std::string_view line) {
+  std::string words = fold(line.substr(0, 200));
+  if (const std::size_t at = words.find("×"); at != std::string::npos) words.replace(at, 2, " ");
+  std::ranges::replace(words, 'x', ' ');
+  Shape shape;
+  for (line = words; shape.size() < 2;) {
+    const double count = parse_plain_number(take_word(line)).value_or(-1);
+    if (count < 0 || count >= 0x1p53 || count != std::floor(count)) return std::nullopt;
+    shape.push_back(static_cast<std::int64_t>(count));
+  }
+  return take_word(line).empty() ? std::optional(shape) : std::nullopt;
+}
+
+/// Calls `visit` with each run of words that a comma joins, such as "1,5".
+void for_each_joined(std::string_view text, auto visit) {
+  for (std::string_view word = take_word(text); !word.empty(); word = take_word(text)) {
+    const std::size_t alone = word.size();
+    while (text.size() > 1 && text[0] == ',' && is_digit(text[1]))
+      word = {word.begin(), take_word(text).end()};
+    if (word.size() > alone) visit(word);
+  }
+}
+
+}  // namespace
+
+RawText::RawText(InputFile& file) : name_(file.name()) {
+  start_text(file, "matrix", "save the matrix with numpy.save, or as UTF-8 text");
+  load(file);
+  find_header();
+  blank_comments();
+  const std::int64_t count = cut();
+  if (static_cast<double>(count) != static_cast<double>(rows_) * static_cast<double>(cols_))
+    adopt_decimal_commas(count);
+  note_swapped_header();
+}
+
+void RawText::load(InputFile& file) {
+  bytes_ = file.map();
+  if (bytes_) {
+    body_ = {bytes_.get(), file.remaining().value_or(0)};
+    return;
+  }
+  const auto copy = std::make_shared<std::string>();
+  file.append_to(*copy, UINT64_MAX);
+  bytes_ = {copy, copy->data()};
+  body_ = *copy;
+}
+
+void RawText::find_header() {
+  // numpy.savetxt makes a comment of its header. That counts only if no other line does.
+  std::optional<Shape> shape, commented;
+  std::string_view below_comment, stray;
+  for (int lines = 0; !shape && stray.empty() && !body_.empty() && lines < most_title_lines; ++lines) {
+    const std::string_view line = take_line(body_), plain = line.substr(0, line.find('#'));
+    if (const auto remark =
+            plain.size() < line.size() ? parse_header(line.substr(plain.size() + 1)) : std::nullopt) {
+      commented = remark;
+      below_comment = body_;
+    }
+    shape = parse_header(plain);
+    header_ = line.data();
+    if (!shape && count_words(plain) > 0 && first_stranger(plain).empty()) stray = trim(plain);
+  }
+  const auto fits = [](const Shape& counts, std::string_view text) {
+    return static_cast<double>(counts[0]) * static_cast<double>(counts[1]) ==
+           static_cast<double>(count_words(text));
+  };
+  if (commented && (!shape || (fits(*commented, below_comment) && !fits(*shape, body_)))) {
+    shape = commented;
+    body_ = below_comment;
+    header_ = body_.data() - 1;
+  }
+  constexpr std::string_view remedy = "start the file with a line of rows and columns, such as '3 4'";
+  if (!shape && !stray.empty()) fail(stray, fmt::format("which is not a header; {}", remedy));
+  if (!shape)
+    throw InputError(fmt::format("{} {}; {}", name_, header_ ? "has no header" : "is empty", remedy));
+  rows_ = (*shape)[0];
+  cols_ = (*shape)[1];
+}
+
+void RawText::blank_comments() {
+  for (std::string_view rest = body_; rest.find('#') != std::string_view::npos;) {
+    rest.remove_prefix(rest.find('#'));
+    const std::string_view comment = take_line(rest);
+    std::memset(writable(comment.data()), ' ', comment.size());
+  }
+}
+
+std::int64_t RawText::cut() {
+  pieces_.clear();
+  std::int64_t count = 0;
+  for (std::string_view rest = body_; !rest.empty(); rest.remove_prefix(pieces_.back().text.size())) {
+    const auto* end = std::find_if(rest.begin() + std::min(piece_bytes, rest.size()), rest.end(), is_gap);
+    pieces_.push_back({{rest.begin(), end}, count});
+    count += count_words(pieces_.back().text);
+  }
+  return count;
+}
+
+/// Commas separate numbers, unless the header's count is right only if they are part of them.
+void RawText::adopt_decimal_commas(std::int64_t count) {
+  if (const std::string_view word = first_stranger(body_); !word.empty()) fail_as_no_number(word);
+  const bool has_points = body_.find('.') != std::string_view::npos;
+  std::int64_t joined_count = count;
+  std::string_view example;
+  bool decimal = !has_points, thousands = true;
+  for_each_joined(body_, [&](std::string_view word) {
+    joined_count -= std::ranges::count(word, ',');
+    if (example.empty()) example = word;
+    decimal = decimal && parse_plain_number(word, ',');
+    thousands = thousands && parse_number(word, '.');
+  });
+  if (example.empty()) fail_by_count(count, "");
+  if (static_cast<double>(joined_count) != static_cast<double>(rows_) * static_cast<double>(cols_))
+    fail_by_count(count, decimal ? fmt::format(" ({} if its commas are decimal marks)", joined_count) : "");
+  if (thousands || (!decimal && parse_number(example, ','))) {
+    fail(example,
+         "whose comma may be a decimal mark or group thousands; write decimal points, and no groups of "
+         "thousands");
+  }
+  if (!decimal) fail_by_count(count, "");
+  // A leading comma, as in ",5", is a decimal mark too.
+  for (std::size_t at = body_.find(','); at != std::string_view::npos; at = body_.find(',', at + 1)) {
+    if (at + 1 < body_.size() && is_digit(body_[at + 1]) && body_.data()[at - 1] != '"')
+      *writable(&body_[at]) = '.';
+  }
+  cut();
+  notes_.push_back(fmt::format("read the commas in {} as decimal marks", name_));
+}
+
+void RawText::note_swapped_header() {
+  if (rows_ == cols_ || rows_ <= 1 || cols_ <= 1) return;
+  std::int64_t width = 0;
+  for (std::string_view rest = body_; width == 0 && !rest.empty();) width = count_words(take_line(rest));
+  if (width != rows_) return;
+  notes_.push_back(
+      fmt::format("{} starts with a line of {} numbers, and was read as its header says: {} rows of {}",
+                  name_, width, rows_, cols_));
+}
+
+void RawText::fail_by_count(std::int64_t count, std::string_view aside) const {
+  std::string remedy = "correct the header or the rows";
+  std::int64_t whole_rows = 0;
+  for (std::string_view rest = body_; !rest.empty();) {
+    const std::string_view line = take_line(rest);
+    const std::int64_t width = count_words(line);
+    whole_rows += width == cols_;
+    if (width == 0 || width == cols_) continue;
+    // Where rows are wrapped, no line is to blame.
+    if (whole_rows > 0 || count_words(take_line(rest)) == cols_)
+      remedy = fmt::format("check line {}, which has {}", line_of(line.data()), width);
+    break;
+  }
+  throw InputError(fmt::format("{} holds {}{}, but its header on line {} says {} x {}, which is {:.0f}; {}",
+                               name_, counted(count, "number"), aside, line_of(header_), rows_, cols_,
+                               static_cast<double>(rows_) * static_cast<double>(cols_), remedy));
+}
+
+std::int64_t RawText::line_of(const char* place) const {
+  const std::string_view above(bytes_.get(), place);
+  return 1 + std::max(std::ranges::count(above, '\n'), std::ranges::count(above, '\r'));
+}
+
+void RawText::fail(std::string_view word, std::string_view problem) const {
+  throw InputError(
+      fmt::format("line {} of {} holds {}, {}", line_of(word.data()), name_, shown(word), problem));
+}
+
+void RawText::fail_as_no_number(std::string_view word) const {
+  fail(word,
+       "which is not a number; below the header, write only numbers such as -1.5 or 2e-3, between spaces");
+}
+
+}  // namespace indwell::io
