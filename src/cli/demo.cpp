@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "bench/matmul.hpp"
 #include "bench/stopwatch.hpp"
 #include "bench/synthetic.hpp"
 #include "cli/command.hpp"
@@ -78,19 +79,29 @@ std::vector<Check> network_checks(const RunOptions& run) {
            worst < 1e-3}};
 }
 
+Check matmul_check(const RunOptions& run) {
+  const bench::MatmulResult result = bench::time_matmul({1024, 1024, 1024}, run);
+  return {"matmul, 1024 x 1024 x 1024",
+          fmt::format("{:.0f} GFLOP/s, relative error {:.1e}", result.gflops(), result.error), result.seconds,
+          result.correct};
+}
+
 void run_demo(const Common& common) {
   std::vector<Device> devices;
   if (!common.run.device.is_cuda()) devices.push_back(Device::cpu());
   if (const std::optional<Device> card = gpu_if_allowed(common.run.device)) devices.push_back(*card);
   say_if_no_gpu(common.run.device);
-  if (!common.json) print(fmt::format("Networks, trained on {} synthetic rows:", training_rows));
+  if (!common.json)
+    print(fmt::format("Networks, trained on {} synthetic rows, and a matrix product:", training_rows));
 
   Json results = Json::array();
   bool passed = true;
   for (const Device device : devices) {
     RunOptions run = common.run;
     run.device = device;
-    for (const Check& check : network_checks(run)) {
+    std::vector<Check> checks = network_checks(run);
+    checks.push_back(matmul_check(run));
+    for (const Check& check : checks) {
       passed = passed && check.passed;
       results.push_back({{"workload", check.workload},
                          {"device", device.name()},
@@ -98,7 +109,7 @@ void run_demo(const Common& common) {
                          {"finding", check.finding},
                          {"passed", check.passed}});
       if (common.json) continue;
-      print(fmt::format("  {:<4}  {:<7} {:<32} {:>8.1f} ms  {}", check.passed ? "PASS" : "FAIL",
+      print(fmt::format("  {:<4}  {:<7} {:<32} {:>8.2f} ms  {}", check.passed ? "PASS" : "FAIL",
                         device.name(), check.workload, 1e3 * check.seconds, check.finding));
     }
   }

@@ -1,4 +1,5 @@
 // The textbook kernels: a thread for each value of the result, and no waiting between blocks.
+#include "bench/baselines/cuda/textbook.hpp"
 #include "bench/baselines/shallow_steps.hpp"
 #include "core/cuda/runtime.hpp"
 
@@ -10,14 +11,17 @@ constexpr int threads = 256, largest_side = 32;
 __device__ int thread_index() { return static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x); }
 
 // With `Tiled`, the block first brings a square of each operand into shared memory, for all its threads.
-template <bool Tiled>
+// A `FixedSide` lets the compiler unroll the loop over a square.
+template <bool Tiled, int FixedSide = 0>
 __global__ void multiply_kernel(const float* a, const float* b, float* c, int rows, int depth, int cols,
-                                int side) {
+                                int any_side) {
+  const int side = FixedSide > 0 ? FixedSide : any_side;
   const int x = static_cast<int>(threadIdx.x) % side, y = static_cast<int>(threadIdx.x) / side;
   const int row = static_cast<int>(blockIdx.y) * side + y, col = static_cast<int>(blockIdx.x) * side + x;
   float sum = 0;
   if constexpr (Tiled) {
-    __shared__ float left[largest_side][largest_side], right[largest_side][largest_side];
+    constexpr int room = FixedSide > 0 ? FixedSide : largest_side;
+    __shared__ float left[room][room], right[room][room];
     for (int first = 0; first < depth; first += side) {
       left[y][x] = row < rows && first + x < depth ? a[row * depth + first + x] : 0;
       right[y][x] = col < cols && first + y < depth ? b[(first + y) * cols + col] : 0;
@@ -29,6 +33,10 @@ __global__ void multiply_kernel(const float* a, const float* b, float* c, int ro
     for (int k = 0; k < depth; ++k) sum += a[row * depth + k] * b[k * cols + col];
   }
   if (row < rows && col < cols) c[row * cols + col] = sum;
+}
+
+gpu::Launch squares_over(int rows, int cols, int side) {
+  return {.blocks = ceil_div(cols, side), .block_rows = ceil_div(rows, side), .threads = side * side};
 }
 
 __global__ void transpose_kernel(const float* from, float* to, int rows, int cols) {
@@ -63,10 +71,8 @@ class ResidentOperations {
 
   void multiply(const float* a, const float* b, float* c, int rows, int depth, int cols) const {
     const int side = shape_.side;
-    scope_.launch(
-        shape_.tiled ? multiply_kernel<true> : multiply_kernel<false>,
-        {.blocks = ceil_div(cols, side), .block_rows = ceil_div(rows, side), .threads = side * side}, a, b, c,
-        rows, depth, cols, side);
+    scope_.launch(shape_.tiled ? multiply_kernel<true> : multiply_kernel<false>,
+                  squares_over(rows, cols, side), a, b, c, rows, depth, cols, side);
   }
 
   void transpose(const float* from, float* to, int rows, int cols) const {
@@ -111,6 +117,20 @@ class NaiveOperations : public HostOperations {
 };
 
 }  // namespace
+
+void queue_textbook_product(const gpu::Scope& scope, TextbookKernel kernel, MatrixView a, MatrixView b,
+                            float* c) {
+  const auto rows = static_cast<int>(a.rows), depth = static_cast<int>(a.cols),
+             cols = static_cast<int>(b.cols);
+  const auto launch = [&](auto function, int side) {
+    scope.launch(function, squares_over(rows, cols, side), a.data, b.data, c, rows, depth, cols, side);
+  };
+  switch (kernel) {
+    case TextbookKernel::naive: return launch(multiply_kernel<false, 16>, 16);
+    case TextbookKernel::tiled_16: return launch(multiply_kernel<true, 16>, 16);
+    case TextbookKernel::tiled_32: return launch(multiply_kernel<true, 32>, 32);
+  }
+}
 
 double train_naive_cuda(const ShallowJob& job, Device device, KernelShape shape) {
   NaiveOperations operations(device, shape);

@@ -1,0 +1,40 @@
+// What the suites of `indwell bench` share.
+#pragma once
+
+#include "bench/matmul.hpp"
+#include "bench/train.hpp"
+#include "cli/command.hpp"
+#include "io/file.hpp"
+
+namespace indwell::cli {
+
+/// A suite's results: shown as they come, and written as CSV at the end if a file is named.
+class BenchTable {
+ public:
+  /// Refuses at once a `csv` that cannot be written.
+  BenchTable(const Common& common, const std::string& csv);
+
+  /// On standard output, unless that is for JSON.
+  void show(std::string_view line) const { (json_ ? say : print)(line); }
+  /// `results` is an array of objects, whose keys name the columns.
+  void save(const Json& results);
+
+ private:
+  bool json_;
+  std::optional<io::OutputFile> file_;
+};
+
+struct BenchArguments {
+  Common common;
+  std::string output, sweep;
+  bench::TrainSettings train;
+  bench::MatmulSettings matmul;
+};
+
+void bench_train(BenchArguments& arguments);
+void bench_matmul(BenchArguments& arguments);
+
+/// As in "64x64x64,1024".
+void parse(const std::string& text, std::vector<bench::ProductShape>& shapes);
+
+}  // namespace indwell::cli
