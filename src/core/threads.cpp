@@ -1,7 +1,7 @@
 #include "core/threads.hpp"
 
+#include <pthread.h>
 #include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -50,12 +50,12 @@ void relax() {
 /// Lets one thread wait for a condition that others make true with sequentially consistent writes.
 class Waiter {
  public:
-  /// Spins for about as long as a sleep and a wake would take. It never yields: unlike waking, that does not
+  /// Spins, then sleeps. It never yields: unlike waking, that does not
   /// let the scheduler move it to a better core, and may cost a whole time slice.
   template <class Condition>
   void wait(Condition holds) {
     if (spin(holds)) return;
-    const auto end = std::chrono::steady_clock::now() + 100us;
+    const auto end = std::chrono::steady_clock::now() + Team::spin_time;
     while (std::chrono::steady_clock::now() < end) {
       if (spin(holds)) return;
     }
@@ -131,6 +131,12 @@ int available_threads() {
   return std::max(1, static_cast<int>(std::min<double>(allowed_cores(), quota)));
 }
 
+int fork_generation() {
+  static std::atomic<int> generation = 0;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++generation; });
+  return generation;
+}
+
 class Team::Crew {
  public:
   explicit Crew(int size) : members_(size) {}
@@ -143,7 +149,7 @@ class Team::Crew {
     for (std::thread& helper : helpers_) helper.join();
   }
 
-  [[nodiscard]] bool left_behind_by_fork() const { return getpid() != process_; }
+  [[nodiscard]] bool left_behind_by_fork() const { return fork_generation() != generation_; }
 
   void run(int members, int count, const void* body, Call call) {
     hire(members - 1);
@@ -224,14 +230,16 @@ class Team::Crew {
   alignas(apart) std::vector<Member> members_;
   std::vector<std::thread> helpers_;
   std::exception_ptr failure_;
-  pid_t process_ = getpid();
+  int generation_ = fork_generation();
   std::atomic<bool> closing_ = false, failed_ = false;
   bool can_hire_ = true;
 };
 
 Team::Team(int size) : size_(std::max(size, 1)), active_(size_) {}
 
-Team::~Team() {
+Team::~Team() { forget_crew_after_fork(); }
+
+void Team::forget_crew_after_fork() {
   // The child of a fork has no helpers to join, and must not touch their handles.
   if (crew_ && crew_->left_behind_by_fork()) std::ignore = crew_.release();
 }
@@ -239,6 +247,7 @@ Team::~Team() {
 void Team::set_active(int members) { active_ = std::clamp(members, 1, size_); }
 
 void Team::share(int count, const void* body, Call call) {
+  forget_crew_after_fork();
   if (!crew_) crew_ = std::make_unique<Crew>(size_);
   crew_->run(std::min(active_, count), count, body, call);
 }

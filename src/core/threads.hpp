@@ -16,14 +16,20 @@ int available_threads();
 /// How many threads a call may use, given its `RunOptions::threads`.
 inline int allowed_threads(int requested) { return requested > 0 ? requested : available_threads(); }
 
+/// Changes in the child of each `fork` after the first call. Unlike `getpid`, it takes no system call.
+int fork_generation();
+
 /// The calling thread and its helpers, for loops that last from a few microseconds up.
 ///
 /// Helpers start when a loop first needs them, spin briefly between loops, then sleep, and end with the team.
 /// Teams share nothing, so each calling thread has its own. Members claim a loop's indices and take over
-/// those that others have not begun, so a loop never waits for a helper that has no core, or that `fork` left
-/// behind.
+/// those that others have not begun, so a loop never waits for a helper that has no core. The child of a
+/// `fork` starts its own.
 class Team {
  public:
+  /// How long a helper spins: about as long as a sleep and a wake would take.
+  static constexpr std::chrono::microseconds spin_time{100};
+
   /// `size` counts the calling thread.
   explicit Team(int size = 1);
   ~Team();
@@ -54,6 +60,7 @@ class Team {
   class Crew;
 
   void share(int count, const void* body, Call call);
+  void forget_crew_after_fork();
 
   int size_, active_;
   std::unique_ptr<Crew> crew_;

@@ -41,6 +41,9 @@ struct Vec {
   INDWELL_PORTABLE explicit Vec(float value) : raw(hn::Set(tag, value)) {}
   INDWELL_PORTABLE static Vec load(const float* source) { return hn::LoadU(tag, source); }
   INDWELL_PORTABLE void store(float* target) const { hn::StoreU(raw, tag, target); }
+  /// These touch only the first `count` values in memory. The other lanes load as zeros.
+  INDWELL_PORTABLE static Vec load(const float* source, int count) { return hn::LoadN(tag, source, count); }
+  INDWELL_PORTABLE void store(float* target, int count) const { hn::StoreN(raw, tag, target, count); }
 };
 using Mask = hn::Mask<decltype(tag)>;
 
@@ -57,6 +60,7 @@ INDWELL_PORTABLE Vec select(Mask condition, Vec yes, Vec no) {
 }
 INDWELL_PORTABLE Vec multiply_add(Vec a, Vec b, Vec c) { return hn::MulAdd(a.raw, b.raw, c.raw); }
 INDWELL_PORTABLE Vec max(Vec a, Vec b) { return hn::Max(a.raw, b.raw); }
+INDWELL_PORTABLE float first_lane(Vec x) { return hn::GetLane(x.raw); }
 INDWELL_PORTABLE float sum_of_lanes(Vec x) { return hn::ReduceSum(tag, x.raw); }
 INDWELL_PORTABLE Vec abs(Vec x) { return hn::Abs(x.raw); }
 INDWELL_PORTABLE Vec sqrt(Vec x) { return hn::Sqrt(x.raw); }

@@ -83,6 +83,18 @@ struct Copy {
 
 void copy_on_cpu(const Copy& copy);
 
+/// `count` of a product's matrices, from `first` on.
+inline Product matrices(Product product, std::int64_t first, std::int64_t count) {
+  const auto select = [&](auto& x) {
+    x.data += first * x.batch_stride;
+    x.batch = count;
+  };
+  select(product.a);
+  select(product.b);
+  select(product.c);
+  return product;
+}
+
 /// The same product with a batch of 1, if one input is shared and the other's matrices join into one.
 inline Product folded(Product product) {
   const auto join_rows = [](Product& p) {

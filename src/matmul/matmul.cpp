@@ -116,11 +116,12 @@ Device choose_worker(const Product& product, const RunOptions& run) {
   }
   const double work = product.multiply_adds();
   if (work / cpu_rate < gpu_call_seconds) return Device::cpu();
+  static const int cores = available_threads();
   const std::int64_t moved = count_values(product.a) + count_values(product.b) +
                              count_values(product.c) * (product.options.beta == 0 ? 1 : 2);
   const double one_thread = std::max(work / cpu_rate, static_cast<double>(moved) / cpu_value_rate);
   return choose_device(run.device, {.rows = moved, .cols = 1},
-                       {.cpu_seconds = one_thread / allowed_threads(run.threads),
+                       {.cpu_seconds = one_thread / (run.threads > 0 ? run.threads : cores),
                         .gpu_seconds = gpu_call_seconds + work / gpu_rate});
 }
 

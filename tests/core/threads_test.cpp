@@ -72,6 +72,7 @@ TEST(Team, OldAndNewTeamsWorkAfterFork) {
     alarm(20);
     Team fresh(3);
     meet(fresh);
+    meet(*inherited);
     const bool works = visits_each_index_once(*inherited, 100);
     inherited.reset();
     _exit(works ? 0 : 1);

@@ -1,32 +1,14 @@
 // Matrix products in register tiles, for operands that are small enough to need no packing.
-#include <utility>
-
-#include "core/vec.hpp"
 #include "learn/network/activation.hpp"
 #include "learn/network/cpu/kernels.hpp"
+#include "matmul/cpu/tile.hpp"
 
 namespace indwell::network::cpu {
 namespace {
 
 using simd::lanes;
+using simd::Pieces;
 using simd::Vec;
-
-constexpr int tallest_tile = 8;  // rows: each takes a general register
-constexpr int widest_tile = 8;   // vectors
-
-/// The most rows that leave registers for `vectors` of the right operand and one of the left.
-constexpr int tile_height(int vectors) {
-  if (vectors > 4) return 1;
-  const int height = (simd::registers - 1) / vectors - 1;
-  return height < tallest_tile ? height : tallest_tile;
-}
-
-/// In vectors. A short product needs a wide tile, to have enough sums in flight to hide their latency.
-constexpr int tile_width(int rows) {
-  if (rows == 1) return widest_tile;
-  if (rows <= tile_height(4) || simd::registers > 16) return 4;
-  return rows <= tile_height(3) ? 3 : 2;
-}
 
 /// `column` is that of `sum`'s first lane, and `out` is where it goes.
 template <Finish Kind>
@@ -61,55 +43,23 @@ INDWELL_PORTABLE void finish(const Product& product, int row, int column, const 
 
 /// Computes the tiles from `row` down to `end_row`, which all read the same columns of the right operand.
 template <int Rows, int Vectors>
-void multiply_tiles(const Product& product, int row, int end_row, int column) {
-  const auto [first_left, row_step, depth_step] = product.left;
-  const Source first_right = product.right.at(0, column);
-  for (; row < end_row; row += Rows) {
-    Vec sums[Rows][Vectors];
-    INDWELL_UNROLL for (int i = 0; i < Rows; ++i) {
-      INDWELL_UNROLL for (int j = 0; j < Vectors; ++j) sums[i][j] = Vec(0);
+struct Tiles {
+  static void run(const Product& product, int row, int end_row, int column) {
+    const auto [first_left, row_step, depth_step] = product.left;
+    const Source first_right = product.right.at(0, column);
+    for (; row < end_row; row += Rows) {
+      Vec sums[Rows][Vectors];
+      clear(sums);
+      const float* left = first_left + row * row_step;
+      const float* right = first_right.data;
+      int depth = product.depth;
+      do {
+        add_outer_product(sums, left, row_step, right);
+        left += depth_step;
+        right += first_right.stride;
+      } while (--depth > 0);
+      finish(product, row, column, sums);
     }
-    const float* left = first_left + row * row_step;
-    const float* right = first_right.data;
-    int depth = product.depth;
-    do {
-      Vec across[Vectors];
-      INDWELL_UNROLL for (int j = 0; j < Vectors; ++j) across[j] = Vec::load(right + j * lanes);
-      INDWELL_UNROLL for (int i = 0; i < Rows; ++i) {
-        const Vec factor(left[i * row_step]);
-        INDWELL_UNROLL for (int j = 0; j < Vectors; ++j) sums[i][j] =
-            multiply_add(factor, across[j], sums[i][j]);
-      }
-      left += depth_step;
-      right += first_right.stride;
-    } while (--depth > 0);
-    finish(product, row, column, sums);
-  }
-}
-
-using Tiles = void (*)(const Product&, int row, int end_row, int column);
-
-template <int Rows, int Vectors>
-constexpr Tiles tiles_if_they_fit() {
-  if constexpr (Rows <= tile_height(Vectors)) return multiply_tiles<Rows, Vectors>;
-  return nullptr;
-}
-
-template <int... Index>
-Tiles tiles_of(int rows, int vectors, std::integer_sequence<int, Index...>) {
-  static constexpr Tiles table[] = {tiles_if_they_fit<Index / widest_tile + 1, Index % widest_tile + 1>()...};
-  return table[(rows - 1) * widest_tile + vectors - 1];
-}
-
-/// `total` cut into pieces of at most `limit` that differ by at most one, as a tiny last tile would be slow.
-struct Pieces {
-  int small = 0;      ///< the size of the later pieces; the earlier ones have one more
-  int large_end = 0;  ///< where the earlier ones end
-
-  Pieces(int total, int limit) {
-    const int count = (total + limit - 1) / limit;
-    small = total / count;
-    large_end = total % count * (small + 1);
   }
 };
 
@@ -147,19 +97,17 @@ void multiply(const Product& product) {
   if (multiplied_shallow<1>(product) || multiplied_shallow<2>(product) || multiplied_shallow<3>(product) ||
       multiplied_shallow<4>(product))
     return;
-  const auto tiles = [](int rows, int vectors) {
-    return tiles_of(rows, vectors, std::make_integer_sequence<int, tallest_tile * widest_tile>{});
-  };
+  constexpr auto tiles = simd::kernel_for_tile<Tiles>;
   const auto panels = [&](int vector, int end_vector, int width) {
     if (vector == end_vector) return;
-    const Pieces down(product.rows, tile_height(width));
+    const Pieces down(product.rows, simd::tile_height(width));
     for (; vector < end_vector; vector += width) {
       if (down.large_end > 0) tiles(down.small + 1, width)(product, 0, down.large_end, vector * lanes);
       tiles(down.small, width)(product, down.large_end, product.rows, vector * lanes);
     }
   };
   const int vectors = ceil_div(product.columns, lanes);
-  const Pieces across(vectors, tile_width(product.rows));
+  const Pieces across(vectors, simd::tile_width(product.rows));
   panels(0, across.large_end, across.small + 1);
   panels(across.large_end, vectors, across.small);
 }
@@ -184,10 +132,7 @@ void dot(const Product& product) {
 void transpose(Source source, Target target, int rows, int columns) {
   for (int column = 0; column < columns; column += lanes) {
     for (int row = 0; row < rows; row += lanes) {
-      Vec square[lanes];
-      INDWELL_UNROLL for (int i = 0; i < lanes; ++i) square[i] = Vec::load(source[row + i] + column);
-      simd::transpose(square);
-      INDWELL_UNROLL for (int j = 0; j < lanes; ++j) square[j].store(target[column + j] + row);
+      simd::transpose_square(source[row] + column, source.stride, target[column] + row, target.stride);
     }
   }
 }
