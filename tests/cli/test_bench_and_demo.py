@@ -7,7 +7,7 @@ import pytest
 def test_the_demo_passes_its_checks(cli):
     report = json.loads(cli("demo", "--json"))
     assert report["passed"]
-    assert len(report["checks"]) >= 3
+    assert len(report["checks"]) >= 4
     assert all(check["passed"] and check["time_ms"] > 0 for check in report["checks"])
 
 
@@ -24,3 +24,32 @@ def test_the_ladder_and_the_sweep_write_csv(cli):
 
 def test_the_benchmark_refuses_an_empty_job(cli):
     assert "at least one row and one epoch" in cli.refusal("bench", "--epochs", 0, "--json")
+
+
+def test_the_matmul_ladder_is_verified_and_written_as_csv(cli):
+    report = json.loads(cli("bench", "matmul", "--shapes", "33X70x9, 40", "-o", "ladder.csv", "--json"))
+    ladder = pd.read_csv("ladder.csv")
+    assert list(ladder["time_ms"]) == pytest.approx([result["time_ms"] for result in report["ladder"]])
+    assert set(zip(ladder["m"], ladder["k"], ladder["n"], strict=True)) == {(33, 70, 9), (40, 40, 40)}
+    assert ladder["agrees"].all()
+    assert ladder["error"].between(1e-9, 1e-6).all()
+    assert {"sequential", "indwell"} <= {mean["implementation"] for mean in report["small_shapes"]}
+    for mean in report["small_shapes"]:
+        rung = ladder[
+            (ladder["implementation"] == mean["implementation"]) & (ladder["device"] == mean["device"])
+        ]
+        assert mean["time_ms"] == pytest.approx(rung["time_ms"].prod() ** 0.5, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("matmul --epochs 3", "--epochs is an option of `indwell bench train`"),
+        ("--shapes 64", "--shapes is an option of `indwell bench matmul`"),
+        ("matmul --shapes 64x64", "as in 64x128x32"),
+        ("matmul --shapes 64,0x1x1", "sizes from 1"),
+        ("matmul --shapes 64,9000000", "GB of memory"),
+    ],
+)
+def test_the_benchmark_refuses_what_it_cannot_run(cli, arguments, cause):
+    assert cause in cli.refusal("bench", *arguments.split())
