@@ -68,8 +68,11 @@ TEST(RawFile, FaultsAreNamed) {
       {"1 2\n1 2\nTotal 3", "holds 'Total', which is not a number"},
       {"1 2\n1 1e39", "holds '1e39', which is too large for float32"},
       {"1 2\n1,234 5,678", "holds '1,234', whose comma may be"},
-      {"1 2\n1,234.5 2.5", "holds '1,234.5', whose comma may be"},
-      {"1 2\n1.234,5 2,5", "holds '1.234,5', whose comma may be"},
+      {"1 2\n1,234.5 2.5", "holds '1,234.5', whose digits are grouped"},
+      {"1,2\n2.5,\"1,234.5\"", "holds '1,234.5', whose digits are grouped"},
+      {"1 2\n1 #DIV/0!", "holds '#DIV/0!', which is not a number"},
+      {"1 2\n1 1.#INF", "holds '#INF', which is not a number"},
+      {"1 2\n1.234,5 2,5", "holds '1.234,5', whose digits are grouped"},
       {"\xFF\xFE"
        "1",
        "UTF-16"},
@@ -151,9 +154,12 @@ TEST(Check, AllowsForPrintingAndNoMore) {
 }
 
 TEST(Check, TakesWholeNumbersAsExactUnlessPlainlyRounded) {
-  EXPECT_FALSE(matches_text({1, 2, 3.4, 4, 5, 6}, "1 2 3 4 5 6"));
-  EXPECT_FALSE(matches_text({1.4, 2.4, 3.4, 4.4, 5.4, 6.4}, "1 2 3 4 5 6"));
-  EXPECT_TRUE(matches_text({1.4, 1.7, 3.1, 3.8, 5.3, 5.6}, "1 2 3 4 5 6"));
+  const char* whole = "10 20 30 40 50 60";
+  EXPECT_FALSE(matches_text({10, 20, 30.4, 40, 50, 60}, whole));
+  EXPECT_FALSE(matches_text({10.4, 20.4, 30.4, 40.4, 50.4, 60.4}, whole));
+  EXPECT_FALSE(matches_text({10.1, 19.9, 30.1, 39.9, 50.1, 59.9}, whole));
+  EXPECT_TRUE(matches_text({10.4, 19.7, 30.1, 39.8, 50.3, 59.6}, whole));
+  EXPECT_FALSE(matches_text({0.4, -0.3, 0.1, -0.2, 0.3, -0.4}, "0 0 0 0 0 0"));
   EXPECT_TRUE(matches_text({3.4}, "3", true));
   EXPECT_FALSE(matches_text({3.6}, "3", true));
 }

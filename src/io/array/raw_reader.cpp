@@ -19,37 +19,46 @@ std::errc parse_ascii(std::string_view word, Value& value) {
 }
 
 struct Findings {
-  Digits digits;
+  Digits digits = {};
   std::int64_t underflows = 0;
   /// The first word that could not be read.
-  std::string_view fault;
+  std::string_view fault = {};
   bool too_large = false;
 };
+
+/// Reads the number that starts `text`, if it is an everyday one, and returns its end; else null.
+template <class Value>
+const char* read_quickly(std::string_view text, Value& value) {
+  double number = 0;
+  const char* end =
+      std::ssize(text) > short_decimal_reach ? read_short_decimal(text.data(), '.', number) : nullptr;
+  if (end != nullptr && is_gap(*end)) {
+    value = static_cast<Value>(number);
+    return end;
+  }
+  const auto result = fast_float::from_chars(text.begin(), text.end(), value);
+  return result && (result.ptr == text.end() || is_gap(*result.ptr)) ? result.ptr : nullptr;
+}
 
 template <class Value>
 Findings parse_piece(std::string_view text, Value* values) {
   Findings findings;
-  while (true) {
-    text = {std::ranges::find_if_not(text, is_gap), text.end()};
+  for (;; ++values) {
+    while (!text.empty() && is_gap(text[0])) text.remove_prefix(1);
     if (text.empty()) return findings;
-    double number = 0;
-    const char* end =
-        std::ssize(text) > short_decimal_reach ? read_short_decimal(text.data(), '.', number) : nullptr;
     std::string_view word;
-    if (end != nullptr && is_gap(*end)) {
+    if (const char* end = read_quickly(text, *values)) {
       word = {text.begin(), end};
-      text = {end + 1, text.end()};
-      *values = static_cast<Value>(number);
-    } else if (const std::errc error = parse_word(word = take_word(text), *values); error != std::errc()) {
-      findings.too_large = error == std::errc::result_out_of_range && *values != 0;
-      if (findings.too_large || error == std::errc::invalid_argument) {
-        findings.fault = word;
-        return findings;
-      }
-      ++findings.underflows;
+      text.remove_prefix(word.size());
+    } else {
+      word = take_word(text);
+      const std::errc error = parse_word(word, *values);
+      const bool out_of_range = error == std::errc::result_out_of_range;
+      if (error == std::errc::invalid_argument || (out_of_range && *values != 0))
+        return {.fault = word, .too_large = out_of_range};
+      findings.underflows += out_of_range;
     }
     if constexpr (std::same_as<Value, double>) findings.digits.add(word);
-    ++values;
   }
 }
 
@@ -66,16 +75,16 @@ template std::errc parse_word(std::string_view, double&);
 
 template <class Value>
 Array<Value> read_raw(InputFile& file, const RunOptions& run) {
-  const RawText text(file);
+  Team team(allowed_threads(run.threads));
+  const RawText text(file, team);
   Array<Value> array{.name = file.name(), .shape = text.shape(), .notes = text.notes()};
   allocate(array, array.shape[0] * array.shape[1]);
   const auto pieces = static_cast<int>(text.pieces().size());
   std::vector<Findings> findings(pieces);
-  Team(std::clamp(pieces / 2, 1, allowed_threads(run.threads)))
-      .for_each(pieces, [&](int index, int /*member*/) {
-        const RawText::Piece& piece = text.pieces()[index];
-        findings[index] = parse_piece(piece.text, array.values.get() + piece.first);
-      });
+  team.for_each(pieces, [&](int index, int /*member*/) {
+    const RawText::Piece& piece = text.pieces()[index];
+    findings[index] = parse_piece(piece.text, array.values.get() + piece.first);
+  });
 
   Findings all;
   for (const Findings& found : findings) {

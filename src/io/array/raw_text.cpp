@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "indwell/error.hpp"
 #include "io/table/cell.hpp"
@@ -18,6 +19,10 @@ constexpr int most_title_lines = 1000;
 
 constexpr bool ends_line(char character) { return character == '\n' || character == '\r'; }
 
+bool holds(const Shape& shape, std::int64_t count) {
+  return static_cast<double>(shape[0]) * static_cast<double>(shape[1]) == static_cast<double>(count);
+}
+
 /// Removes the first line of `text`, and returns it.
 std::string_view take_line(std::string_view& text) {
   const std::string_view line(text.begin(), std::ranges::find_if(text, ends_line));
@@ -26,14 +31,21 @@ std::string_view take_line(std::string_view& text) {
 }
 
 std::int64_t count_words(std::string_view text) {
+  using Bytes [[gnu::vector_size(16)]] = std::uint8_t;
+  const auto gaps_at = [&](std::size_t at) {
+    Bytes bytes;
+    std::memcpy(&bytes, text.data() + at, sizeof bytes);
+    return gaps_in(bytes);
+  };
   std::int64_t words = !text.empty() && !is_gap(text[0]);
-  // Byte-wide sums let the compiler count a whole vector at a time.
-  for (std::size_t first = 1; first < text.size(); first += 448) {
-    std::uint8_t sum = 0;
-    for (std::size_t i = first, end = std::min(first + 448, text.size()); i < end; ++i)
-      sum += static_cast<unsigned>(is_gap(text[i - 1])) & static_cast<unsigned>(!is_gap(text[i]));
-    words += sum;
+  std::size_t at = 1;
+  // A comparison gives -1 in each lane where it holds, so a lane can count 127 turns.
+  for (constexpr std::size_t stretch = 64 * sizeof(Bytes); at + stretch <= text.size(); at += stretch) {
+    decltype(gaps_at(0)) sums = {};
+    for (std::size_t i = at; i < at + stretch; i += sizeof(Bytes)) sums -= gaps_at(i - 1) & ~gaps_at(i);
+    for (std::size_t lane = 0; lane < sizeof(Bytes); ++lane) words += sums[lane];
   }
+  for (; at < text.size(); ++at) words += is_gap(text[at - 1]) && !is_gap(text[at]);
   return words;
 }
 
@@ -71,14 +83,13 @@ void for_each_joined(std::string_view text, auto visit) {
 
 }  // namespace
 
-RawText::RawText(InputFile& file) : name_(file.name()) {
+RawText::RawText(InputFile& file, Team& team) : team_(team), name_(file.name()) {
   start_text(file, "matrix", "save the matrix with numpy.save, or as UTF-8 text");
   load(file);
   find_header();
   blank_comments();
   const std::int64_t count = cut();
-  if (static_cast<double>(count) != static_cast<double>(rows_) * static_cast<double>(cols_))
-    adopt_decimal_commas(count);
+  if (!holds(shape(), count)) adopt_decimal_commas(count);
   note_swapped_header();
 }
 
@@ -109,11 +120,8 @@ void RawText::find_header() {
     header_ = line.data();
     if (!shape && count_words(plain) > 0 && first_stranger(plain).empty()) stray = trim(plain);
   }
-  const auto fits = [](const Shape& counts, std::string_view text) {
-    return static_cast<double>(counts[0]) * static_cast<double>(counts[1]) ==
-           static_cast<double>(count_words(text));
-  };
-  if (commented && (!shape || (fits(*commented, below_comment) && !fits(*shape, body_)))) {
+  if (commented &&
+      (!shape || (holds(*commented, count_words(below_comment)) && !holds(*shape, count_words(body_))))) {
     shape = commented;
     body_ = below_comment;
     header_ = body_.data() - 1;
@@ -129,6 +137,12 @@ void RawText::find_header() {
 void RawText::blank_comments() {
   for (std::string_view rest = body_; rest.find('#') != std::string_view::npos;) {
     rest.remove_prefix(rest.find('#'));
+    std::string_view words = rest;
+    const std::string_view word = take_word(words);
+    // A spreadsheet's "#N/A" and "#DIV/0!", and Windows's "1.#INF", stand for numbers.
+    const bool is_error = word.size() > 3 && word[1] >= 'A' && word[1] <= 'Z' &&
+                          (word == "#N/A" || word.ends_with('!') || word.ends_with('?'));
+    if (is_error || rest.data()[-1] == '.') fail_as_no_number(word);
     const std::string_view comment = take_line(rest);
     std::memset(writable(comment.data()), ' ', comment.size());
   }
@@ -136,11 +150,16 @@ void RawText::blank_comments() {
 
 std::int64_t RawText::cut() {
   pieces_.clear();
-  std::int64_t count = 0;
   for (std::string_view rest = body_; !rest.empty(); rest.remove_prefix(pieces_.back().text.size())) {
     const auto* end = std::find_if(rest.begin() + std::min(piece_bytes, rest.size()), rest.end(), is_gap);
-    pieces_.push_back({{rest.begin(), end}, count});
-    count += count_words(pieces_.back().text);
+    pieces_.push_back({{rest.begin(), end}});
+  }
+  team_.for_each(static_cast<int>(pieces_.size()),
+                 [&](int index, int /*member*/) { pieces_[index].first = count_words(pieces_[index].text); });
+  std::int64_t count = 0;
+  for (Piece& piece : pieces_) {
+    const std::int64_t words = std::exchange(piece.first, count);
+    count += words;
   }
   return count;
 }
@@ -148,25 +167,30 @@ std::int64_t RawText::cut() {
 /// Commas separate numbers, unless the header's count is right only if they are part of them.
 void RawText::adopt_decimal_commas(std::int64_t count) {
   if (const std::string_view word = first_stranger(body_); !word.empty()) fail_as_no_number(word);
-  const bool has_points = body_.find('.') != std::string_view::npos;
   std::int64_t joined_count = count;
-  std::string_view example;
-  bool decimal = !has_points, thousands = true;
+  std::string_view first, grouped;
+  bool decimal = body_.find('.') == std::string_view::npos, thousands = true;
   for_each_joined(body_, [&](std::string_view word) {
     joined_count -= std::ranges::count(word, ',');
-    if (example.empty()) example = word;
-    decimal = decimal && parse_plain_number(word, ',');
-    thousands = thousands && parse_number(word, '.');
+    const bool plain = parse_plain_number(word, ',').has_value(),
+               english = parse_number(word, '.').has_value();
+    if (first.empty()) first = word;
+    if (grouped.empty() && !plain && (english || parse_number(word, ','))) grouped = word;
+    decimal = decimal && plain;
+    thousands = thousands && english;
   });
-  if (example.empty()) fail_by_count(count, "");
-  if (static_cast<double>(joined_count) != static_cast<double>(rows_) * static_cast<double>(cols_))
-    fail_by_count(count, decimal ? fmt::format(" ({} if its commas are decimal marks)", joined_count) : "");
-  if (thousands || (!decimal && parse_number(example, ','))) {
-    fail(example,
-         "whose comma may be a decimal mark or group thousands; write decimal points, and no groups of "
-         "thousands");
-  }
-  if (!decimal) fail_by_count(count, "");
+  const bool fits = holds(shape(), joined_count);
+  if (!grouped.empty() && (fits || grouped.data()[-1] == '"'))
+    fail(grouped, "whose digits are grouped; write numbers without thousands separators");
+  if (!fits)
+    fail_by_count(count, decimal && !first.empty()
+                             ? fmt::format(" ({} if its commas are decimal marks)", joined_count)
+                             : "");
+  if (thousands)
+    fail(first,
+         "whose comma may be a decimal mark or group thousands; write decimal points, and no thousands "
+         "separators");
+  if (!decimal) fail_by_count(count, fmt::format(" ({} if its commas do not separate them)", joined_count));
   // A leading comma, as in ",5", is a decimal mark too.
   for (std::size_t at = body_.find(','); at != std::string_view::npos; at = body_.find(',', at + 1)) {
     if (at + 1 < body_.size() && is_digit(body_[at + 1]) && body_.data()[at - 1] != '"')

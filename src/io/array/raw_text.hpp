@@ -1,22 +1,32 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "core/threads.hpp"
 #include "io/array/array.hpp"
 
 namespace indwell::io {
 
-/// Whether the character stands between numbers. With no branch, loops over it vectorise.
-constexpr bool is_gap(char character) {
-  const auto is = [&](char other) { return static_cast<unsigned>(character == other); };
-  return static_cast<unsigned>(static_cast<unsigned char>(character) <= ' ') | is(',') | is(';') | is('"') |
-         is('|') | is('[') | is(']');
+/// Not 0 for a byte that stands between numbers. It takes one unsigned byte, or a vector of them.
+constexpr auto gaps_in(auto bytes) {
+  return (bytes <= ' ') | (bytes == ',') | (bytes == ';') | (bytes == '"') | (bytes == '|') | (bytes == '[') |
+         (bytes == ']');
 }
+
+inline constexpr auto gap_table = [] {
+  std::array<bool, 256> table{};
+  for (unsigned byte = 0; byte < table.size(); ++byte) table[byte] = gaps_in(byte) != 0;
+  return table;
+}();
+
+inline constexpr auto is_gap = [](char character) {
+  return gap_table[static_cast<unsigned char>(character)];
+};
 
 /// Removes the first word of `text`, and returns it; it is empty if there is none.
 inline std::string_view take_word(std::string_view& text) {
@@ -40,7 +50,7 @@ class RawText {
     std::int64_t first = 0;
   };
 
-  explicit RawText(InputFile& file);
+  RawText(InputFile& file, Team& team);
 
   [[nodiscard]] Shape shape() const { return {rows_, cols_}; }
   [[nodiscard]] const std::vector<Piece>& pieces() const { return pieces_; }
@@ -63,6 +73,7 @@ class RawText {
   [[nodiscard]] std::int64_t line_of(const char* place) const;
   [[nodiscard]] char* writable(const char* place) const { return bytes_.get() + (place - bytes_.get()); }
 
+  Team& team_;
   std::string name_;
   std::shared_ptr<char> bytes_;
   std::string_view body_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <cstring>
 
 #include "core/portable.hpp"
@@ -34,8 +35,10 @@ std::string_view print_piece(MatrixView matrix, std::int64_t first, std::optiona
   char* end = room.data();
   std::int64_t left_in_row = matrix.cols - first % matrix.cols;
   for (std::int64_t i = first; i < first + count; ++i) {
-    end = decimals ? std::to_chars(end, end + widest, matrix.data[i], std::chars_format::fixed, *decimals).ptr
-                   : print_shortest(end, matrix.data[i]);
+    // NaN's sign means nothing, and differs between devices.
+    const float value = std::isnan(matrix.data[i]) ? NAN : matrix.data[i];
+    end = decimals ? std::to_chars(end, end + widest, value, std::chars_format::fixed, *decimals).ptr
+                   : print_shortest(end, value);
     *end++ = --left_in_row == 0 ? '\n' : ' ';
     if (left_in_row == 0) left_in_row = matrix.cols;
   }

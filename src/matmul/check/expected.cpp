@@ -1,6 +1,7 @@
 #include "matmul/check/expected.hpp"
 
 #include <algorithm>
+#include <numbers>
 #include <vector>
 
 namespace indwell::product {
@@ -85,6 +86,19 @@ double error_of(float result, double expected) {
                                                                                                 : INFINITY;
 }
 
+/// The largest power of ten up to `size`, which is positive and finite.
+double decade_of(double size) {
+  constexpr int lowest = -325;
+  static const std::vector<double> powers = [] {
+    std::vector<double> all;
+    for (int exponent = lowest; exponent <= 309; ++exponent) all.push_back(std::pow(10.0, exponent));
+    return all;
+  }();
+  const auto below =
+      static_cast<std::size_t>(std::ilogb(size) * (std::numbers::ln2 / std::numbers::ln10) - lowest);
+  return powers[below + (powers[below + 1] <= size)];
+}
+
 /// Half a unit in the last place that a file would have given to a value.
 class Printing {
  public:
@@ -103,15 +117,12 @@ class Printing {
   double operator()(double value) const {
     const double size = std::abs(value);
     if (half_precision_) return std::max(0x1p-11 * size, 0x1p-25);
-    if (relative_ * size <= least_) return least_;
-    if (size < decade_ || size >= 10 * decade_) decade_ = std::pow(10.0, std::floor(std::log10(size)));
-    return std::max(least_, relative_ * decade_);
+    return relative_ * size <= least_ ? least_ : std::max(least_, relative_ * decade_of(size));
   }
 
  private:
   bool half_precision_;
   double least_ = 0, relative_ = 0;
-  mutable double decade_ = 1;
 };
 
 class Checker {
@@ -169,18 +180,22 @@ class Checker {
     return verdict;
   }
 
-  /// Rounding moves many values, some up and some down. A mistake in a few, or a shift, does not.
+  /// Rounding moves many values, some up and some down, and some far. A mistake in a few, a shift or faint
+  /// noise does not. Single digits, as in a matrix of zeros or the identity, are meant exactly.
   [[nodiscard]] bool looks_rounded() const {
+    if (!expected_.digits || expected_.digits->significant < 2) return false;
     const Printing coarse(expected_, true);
     std::int64_t open = 0, above = 0, below = 0;
+    bool far = false;
     for_each_place(claim_.result, [&](const Place& place, std::int64_t position) {
       const double expected = at(expected_.values, place);
       if (!std::isfinite(expected) || coarse(expected) <= printing_(expected)) return;
       const Difference found = difference(place, position);
       open += found.error > 0;
+      far = far || found.error > coarse(expected) / 2;
       if (found.error > found.bound) ++(found.result > expected ? above : below);
     });
-    return std::min(above, below) >= std::max<std::int64_t>(3, open / 8);
+    return far && std::min(above, below) >= std::max<std::int64_t>(3, open / 8);
   }
 
   const Claim& claim_;
