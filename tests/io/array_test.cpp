@@ -33,8 +33,7 @@ int draw(int least, int most) { return *rc::gen::resize(100, rc::gen::inRange(le
 TEST(RawFile, IsReadAsPeopleTypeIt) {
   for (const char* text : {
            "2 3\n1.5 -2 3\n100000 0.25 6\n",
-           "\xEF\xBB\xBF"
-           "2 3\r\n1.5 -2. +3\r\n1E5 .25 6",
+           "\uFEFF2 3\r\n1.5 -2. +3\r\n1E5 .25 6",
            "2 3\r1.5\t-2\t3\r\r1e+5\t2.5e-1\t6\r",
            "2,3,\n1.5,-2,3\n100000, 0.25, 6\n,,\n",
            "2;3\n1,5;-2;3\n100000;0,25;6",

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <string_view>
 
 namespace indwell::io {
 
@@ -12,9 +11,6 @@ struct Digits {
   int significant = 0;     ///< 3 for "0.0120"
   bool fractions = false;  ///< some number has a digit after its point, or a negative exponent
   bool scientific = true;  ///< every number but 0 has a digit after its point, and an exponent
-
-  /// Takes in a well-formed number.
-  void add(std::string_view number);
 
   void add(const Digits& other) {
     decimals = std::max(decimals, other.decimals);

@@ -1,7 +1,7 @@
 #include <fast_float/fast_float.h>
 
 #include <algorithm>
-#include <cmath>
+#include <charconv>
 
 #include "core/threads.hpp"
 #include "io/array/raw.hpp"
@@ -18,6 +18,25 @@ std::errc parse_ascii(std::string_view word, Value& value) {
   return end == word.end() ? error : std::errc::invalid_argument;
 }
 
+/// `number` is well formed.
+Digits digits_of(std::string_view number) {
+  int shown = 0, places = 0, exponent = 0;
+  bool after_point = false;
+  const char* at = number.begin();
+  for (; at < number.end() && *at != 'e' && *at != 'E'; ++at) {
+    if (*at == 'n' || *at == 'N') return {};  // "inf" or "nan"
+    after_point = after_point || *at == '.';
+    places += after_point && is_digit(*at);
+    shown += is_digit(*at) && (shown > 0 || *at != '0');
+  }
+  const bool has_exponent = at < number.end();
+  if (has_exponent) std::from_chars(at + 1 + (at[1] == '+'), number.end(), exponent);
+  return {.decimals = places - std::clamp(exponent, -400, 400),
+          .significant = shown,
+          .fractions = places > 0 || exponent < 0,
+          .scientific = shown == 0 || (has_exponent && places > 0)};
+}
+
 struct Findings {
   Digits digits = {};
   std::int64_t underflows = 0;
@@ -31,7 +50,7 @@ template <class Value>
 const char* read_quickly(std::string_view text, Value& value) {
   double number = 0;
   const char* end =
-      std::ssize(text) > short_decimal_reach ? read_short_decimal(text.data(), '.', number) : nullptr;
+      std::ssize(text) > short_decimal_reach ? read_short_decimal(text.begin(), '.', number) : nullptr;
   if (end != nullptr && is_gap(*end)) {
     value = static_cast<Value>(number);
     return end;
@@ -58,7 +77,7 @@ Findings parse_piece(std::string_view text, Value* values) {
         return {.fault = word, .too_large = out_of_range};
       findings.underflows += out_of_range;
     }
-    if constexpr (std::same_as<Value, double>) findings.digits.add(word);
+    if constexpr (std::same_as<Value, double>) findings.digits.add(digits_of(word));
   }
 }
 

@@ -19,6 +19,9 @@ constexpr int most_title_lines = 1000;
 
 constexpr bool ends_line(char character) { return character == '\n' || character == '\r'; }
 
+/// The character before a part of the body. There is one, as the header comes first.
+char before(std::string_view part) { return *std::prev(part.begin()); }
+
 bool holds(const Shape& shape, std::int64_t count) {
   return static_cast<double>(shape[0]) * static_cast<double>(shape[1]) == static_cast<double>(count);
 }
@@ -142,9 +145,9 @@ void RawText::blank_comments() {
     // A spreadsheet's "#N/A" and "#DIV/0!", and Windows's "1.#INF", stand for numbers.
     const bool is_error = word.size() > 3 && word[1] >= 'A' && word[1] <= 'Z' &&
                           (word == "#N/A" || word.ends_with('!') || word.ends_with('?'));
-    if (is_error || rest.data()[-1] == '.') fail_as_no_number(word);
+    if (is_error || before(rest) == '.') fail_as_no_number(word);
     const std::string_view comment = take_line(rest);
-    std::memset(writable(comment.data()), ' ', comment.size());
+    std::memset(writable(comment.begin()), ' ', comment.size());
   }
 }
 
@@ -180,7 +183,7 @@ void RawText::adopt_decimal_commas(std::int64_t count) {
     thousands = thousands && english;
   });
   const bool fits = holds(shape(), joined_count);
-  if (!grouped.empty() && (fits || grouped.data()[-1] == '"'))
+  if (!grouped.empty() && (fits || before(grouped) == '"'))
     fail(grouped, "whose digits are grouped; write numbers without thousands separators");
   if (!fits)
     fail_by_count(count, decimal && !first.empty()
@@ -193,7 +196,7 @@ void RawText::adopt_decimal_commas(std::int64_t count) {
   if (!decimal) fail_by_count(count, fmt::format(" ({} if its commas do not separate them)", joined_count));
   // A leading comma, as in ",5", is a decimal mark too.
   for (std::size_t at = body_.find(','); at != std::string_view::npos; at = body_.find(',', at + 1)) {
-    if (at + 1 < body_.size() && is_digit(body_[at + 1]) && body_.data()[at - 1] != '"')
+    if (at + 1 < body_.size() && is_digit(body_[at + 1]) && before(body_.substr(at)) != '"')
       *writable(&body_[at]) = '.';
   }
   cut();
@@ -220,7 +223,7 @@ void RawText::fail_by_count(std::int64_t count, std::string_view aside) const {
     if (width == 0 || width == cols_) continue;
     // Where rows are wrapped, no line is to blame.
     if (whole_rows > 0 || count_words(take_line(rest)) == cols_)
-      remedy = fmt::format("check line {}, which has {}", line_of(line.data()), width);
+      remedy = fmt::format("check line {}, which has {}", line_of(line.begin()), width);
     break;
   }
   throw InputError(fmt::format("{} holds {}{}, but its header on line {} says {} x {}, which is {:.0f}; {}",
@@ -235,7 +238,7 @@ std::int64_t RawText::line_of(const char* place) const {
 
 void RawText::fail(std::string_view word, std::string_view problem) const {
   throw InputError(
-      fmt::format("line {} of {} holds {}, {}", line_of(word.data()), name_, shown(word), problem));
+      fmt::format("line {} of {} holds {}, {}", line_of(word.begin()), name_, shown(word), problem));
 }
 
 void RawText::fail_as_no_number(std::string_view word) const {

@@ -146,7 +146,7 @@ class Checker {
   }
 
  private:
-  Difference difference(const Place& place, std::int64_t position) const {
+  [[nodiscard]] Difference difference(const Place& place, std::int64_t position) const {
     const float result = at(claim_.result, place);
     const double expected = at(expected_.values, place);
     Difference found{place, result, expected, error_of(result, expected)};
