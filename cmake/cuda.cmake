@@ -125,6 +125,9 @@ endif()
 message(STATUS "Building GPU code for ${CMAKE_CUDA_ARCHITECTURES}")
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 enable_language(CUDA)
+# Hopper's machine code is always sm_90a, which adds wgmma. Its PTX stays plain, so that later cards can run it.
+list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^90$" "90a-real;90-virtual")
+list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^90-real$" "90a-real")
 # Left to itself, FindCUDAToolkit may take another release's runtime from a system folder.
 find_library(CUDA_cudart_static_LIBRARY cudart_static PATHS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES} NO_DEFAULT_PATH)
 find_package(CUDAToolkit ${oldest_nvcc} REQUIRED)

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "core/random.hpp"
+#include "matmul/cuda/tiles.hpp"
 
 namespace indwell::matmul_test {
 namespace {
@@ -16,8 +17,8 @@ constexpr const char* plan_variable = "INDWELL_MATMUL_PLAN";
 std::vector<test::GpuVariant> usual_variants() {
   return {{""},
           {"_small_card", "", "portable"},
-          {"_split", "split,128,1,1"},
-          {"_small_card_split", "split,128,1,1", "portable"}};
+          {"_split", "split,128,1"},
+          {"_small_card_split", "split,128,1", "portable"}};
 }
 
 std::vector<test::GpuVariant> all_variants() {
@@ -28,13 +29,11 @@ std::vector<test::GpuVariant> all_variants() {
     variants.push_back({suffix, plan, limits});
   };
   for (const std::string splits : {",1", ",3"}) {
-    for (int tile = 0; tile < 12; ++tile) add("fma," + std::to_string(tile) + splits);
-    for (const char* start : {"split,64", "split,128"}) {
-      const std::string plan = start + splits;
-      add(plan + ",1");
-      add(plan + ",2");
-      add(plan + ",1", "portable");
-    }
+    for (std::size_t tile = 0; tile < product::tile_shapes.size(); ++tile)
+      add("direct," + std::to_string(tile) + splits);
+    add("split,64" + splits);
+    add("split,128" + splits);
+    add("split,64" + splits, "portable");
   }
   return variants;
 }

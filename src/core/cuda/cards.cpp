@@ -14,9 +14,6 @@
 namespace indwell::gpu {
 namespace {
 
-/// Freed workspace that a pool keeps for the next call.
-constexpr std::uint64_t kept_bytes = std::uint64_t{256} << 20;
-
 /// The process that started CUDA, if one has.
 std::atomic<pid_t> owner = 0;
 
@@ -55,22 +52,22 @@ Card open(int index) {
         fmt::format("the card is sm_{}{}, and sm_75 is the oldest supported; use the CPU", major, minor));
   }
   const Scope scope(Device::cuda(index), nullptr);
-  int capability = 0;
-  const cudaError_t status = compiled_for(capability);
+  Card result;
+  result.limits = {.multiprocessors = attribute(cudaDevAttrMultiProcessorCount, index),
+                   .shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, index)};
+  const cudaError_t status = find_features(result.limits);
   if (status == cudaErrorNoKernelImageForDevice) {
     throw Error(fmt::format("this build has no code for sm_{}{}; build again on this machine", major, minor));
   }
   check(status);
 
-  Card result;
-  result.limits = {.multiprocessors = attribute(cudaDevAttrMultiProcessorCount, index),
-                   .shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, index),
-                   .hopper = capability >= 90};
+  result.limits.float64_cores =
+      result.limits.warpgroups && attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio, index) <= 4;
   cudaMemPoolProps properties{};
   properties.allocType = cudaMemAllocationTypePinned;
   properties.location = {.type = cudaMemLocationTypeDevice, .id = index};
   check(cudaMemPoolCreate(&result.pool, &properties));
-  std::uint64_t threshold = kept_bytes;
+  std::uint64_t threshold = Scope::kept_bytes;
   check(cudaMemPoolSetAttribute(result.pool, cudaMemPoolAttrReleaseThreshold, &threshold));
   return result;
 }

@@ -1,5 +1,5 @@
-// Sends floats straight into the shared memory of another block of a Hopper cluster. Elsewhere these compile
-// to nothing, and nothing is launched that needs them.
+// Sends floats to the shared memory of the blocks of a Hopper cluster, from each other or in bulk from global
+// memory. Elsewhere these compile to nothing, and nothing is launched that needs them.
 #pragma once
 
 #include "core/cuda/memory.cuh"
@@ -20,10 +20,11 @@ struct Mailbox {
   static constexpr int floats = 2;
   Shared state;  ///< `floats` long, and aligned to that
 
-  /// One thread opens it, and the cluster synchronises before anything is sent.
-  __device__ void open() const {
+  /// One thread opens it, and the cluster synchronises before anything is sent. A round takes `calls` of
+  /// `expect` and `signal`.
+  __device__ void open([[maybe_unused]] int calls = 1) const {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(state.address()) : "memory");
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(state.address()), "r"(calls) : "memory");
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 #endif
   }
@@ -54,19 +55,47 @@ struct Mailbox {
 #endif
   }
 
-  /// Waits for all of a round's floats. Rounds count from 0.
-  __device__ void wait([[maybe_unused]] int round) const {
+  /// Counts one call, and no floats, in this block.
+  __device__ void signal() const {
 #if __CUDA_ARCH__ >= 900
-    wait_until([&] {
-      unsigned done = 0;
-      asm volatile(
-          "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
-          : "=r"(done)
-          : "r"(state.address()), "r"(round & 1)
-          : "memory");
-      return done != 0;
-    });
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(state.address()) : "memory");
 #endif
+  }
+
+  /// Copies `count` floats, a multiple of 4, to `slot` in this block.
+  __device__ void fetch([[maybe_unused]] Shared slot, [[maybe_unused]] const void* global,
+                        [[maybe_unused]] int count) const {
+#if __CUDA_ARCH__ >= 900
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+            slot.address()),
+        "l"(global), "r"(4 * count), "r"(state.address())
+        : "memory");
+#endif
+  }
+
+  /// Waits for a round to end. Rounds count from 0, and round -1 has always ended.
+  __device__ void wait(int round) const {
+    wait_until([&] { return ended(round); });
+  }
+
+  /// The same for a round that no other block has a part in, and that therefore needs no time limit. A kernel
+  /// that can trap does not get the registers that it asks for in `take_registers`.
+  __device__ void wait_in_block(int round) const {
+    while (!ended(round)) {
+    }
+  }
+
+  [[nodiscard]] __device__ bool ended([[maybe_unused]] int round) const {
+    unsigned done = 1;
+#if __CUDA_ARCH__ >= 900
+    asm volatile(
+        "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+        : "=r"(done)
+        : "r"(state.address()), "r"(round & 1)
+        : "memory");
+#endif
+    return done != 0;
   }
 };
 

@@ -32,12 +32,4 @@ bool all_finite(MatrixView matrix, void* stream) {
   return scope.download(flag, 1)[0] == 0;
 }
 
-// Every kernel is compiled for the same cards, so this one speaks for them all.
-cudaError_t compiled_for(int& capability) {
-  cudaFuncAttributes attributes{};
-  const cudaError_t status = cudaFuncGetAttributes(&attributes, flag_non_finite);
-  capability = attributes.ptxVersion;
-  return status;
-}
-
 }  // namespace indwell::gpu

@@ -52,6 +52,39 @@ __device__ __forceinline__ void multiply_add_tf32(float (&sum)[4], const float (
 }
 #endif
 
+/// Adds a product of float16 values to `sum`, which is half a `Fragment`. Each operand is eight lines of
+/// depth 16, in two registers; `upper` and `lower` give the rows.
+__device__ __forceinline__ void multiply_add_float16(float (&sum)[4], const unsigned* upper,
+                                                     const unsigned* lower, const unsigned* cols) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+      "{%0,%1,%2,%3};"
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "r"(upper[0]), "r"(lower[0]), "r"(upper[1]), "r"(lower[1]), "r"(cols[0]), "r"(cols[1]));
+#else
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+        : "r"(upper[half]), "r"(lower[half]), "r"(cols[half]));
+  }
+#endif
+}
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+inline constexpr bool has_float64_cores = true;
+#else
+inline constexpr bool has_float64_cores = false;
+#endif
+
+/// Adds a product of 16 lines and 8, of depth 8, in IEEE arithmetic. `a` is laid out as a `Strip`.
+__device__ __forceinline__ void multiply_add_float64(double (&sum)[4], const double (&a)[4], double b0,
+                                                     double b1) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+d"(sum[0]), "+d"(sum[1]), "+d"(sum[2]), "+d"(sum[3])
+      : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b0), "d"(b1));
+}
+
 /// Adds the product, whose rows are `a`'s lines and whose columns are `b`'s, to `sums` and `corrections`
 /// between them. They may be one fragment; two make the chain of dependent instructions shorter.
 __device__ __forceinline__ void multiply_add(Fragment& sums, [[maybe_unused]] Fragment& corrections,

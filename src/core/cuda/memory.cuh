@@ -52,6 +52,13 @@ class Shared {
     return place;
   }
 
+  /// The next place that is a multiple of `floats`, a power of two.
+  [[nodiscard]] __device__ Shared aligned(unsigned floats) const {
+    Shared place = *this;
+    place.address_ = (address_ + 4 * floats - 1) & -(4 * floats);
+    return place;
+  }
+
   [[nodiscard]] __device__ unsigned address() const { return address_; }
   __device__ void operator+=(int floats) { address_ += 4 * static_cast<unsigned>(floats); }
   __device__ Shared operator+(int floats) const {
@@ -76,6 +83,13 @@ class Shared {
                  : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
                  : "r"(address_));
     return v;
+  }
+  template <int Count>
+  __device__ void load(float* values) const {
+    const auto keep = [values](auto vector) { memcpy(values, &vector, sizeof(vector)); };
+    if constexpr (Count == 1) keep(load());
+    if constexpr (Count == 2) keep(load2());
+    if constexpr (Count == 4) keep(load4());
   }
   /// The whole warp loads four blocks of 8 x 4 floats. Each lane points at one row, and gets one float of
   /// each.
@@ -105,6 +119,12 @@ class Shared {
     asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(address_), "f"(v.x), "f"(v.y), "f"(v.z),
                  "f"(v.w));
   }
+  template <int Count>
+  __device__ void store(const float (&v)[Count]) const {
+    if constexpr (Count == 1) store(v[0]);
+    if constexpr (Count == 2) store(float2{v[0], v[1]});
+    if constexpr (Count == 4) store(float4{v[0], v[1], v[2], v[3]});
+  }
 
   __device__ void add(float2 v) const {
     const float2 old = load2();
@@ -115,15 +135,17 @@ class Shared {
     store(v);
   }
 
-  __device__ void copy_async(const float* global) const {
+  /// Copies a float, or writes zero without reading if it is not `present`.
+  __device__ void copy_async(const float* global, bool present = true) const {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(address_), "l"(global));
+    asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 4, %2;" ::"r"(address_), "l"(global),
+                 "r"(present ? 4 : 0));
 #else
-    store(*global);
+    store(present ? *global : 0);
 #endif
   }
 
-  /// Copies four aligned floats, or writes zeros without reading if they are not `present`.
+  /// The same for four aligned floats.
   __device__ void copy4_async(const float* global, bool present = true) const {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address_), "l"(global),

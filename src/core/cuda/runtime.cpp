@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <set>
 
 #include "core/cuda/cards.hpp"
 #include "core/gpu.hpp"
@@ -13,7 +14,7 @@
 namespace indwell::gpu {
 namespace {
 
-constexpr Limits smallest_card{.multiprocessors = 24, .shared_bytes = 64 << 10, .hopper = false};
+constexpr Limits smallest_card{.multiprocessors = 24, .shared_bytes = 64 << 10};
 
 void check_allocation(cudaError_t status, std::size_t bytes) {
   if (status != cudaErrorMemoryAllocation) return check(status);
@@ -25,26 +26,35 @@ void check_allocation(cudaError_t status, std::size_t bytes) {
                           free >> 20, bytes >> 20));
 }
 
+/// Lets a kernel have all the shared memory and the largest cluster, once for each thread and card.
+void lift_limits(const void* kernel, Device device) {
+  thread_local std::set<std::pair<const void*, int>> lifted;
+  if (lifted.contains({kernel, device.index})) return;
+  const Limits limits = card(device.index).limits;
+  cudaFuncAttributes function{};
+  check(cudaFuncGetAttributes(&function, kernel));
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             limits.shared_bytes - static_cast<int>(function.sharedSizeBytes)));
+  if (limits.hopper) check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
+  lifted.emplace(kernel, device.index);
+}
+
 /// A launch's configuration, which points into itself.
 struct Configuration {
-  Configuration(const void* kernel, const Launch& shape, cudaStream_t stream, int most_shared_bytes) {
-    if (shape.shared_bytes > 0) {
-      // Always the most, so that threads that launch one kernel with different sizes do not race.
-      cudaFuncAttributes function{};
-      check(cudaFuncGetAttributes(&function, kernel));
-      check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                 most_shared_bytes - static_cast<int>(function.sharedSizeBytes)));
-    }
+  Configuration(const void* kernel, const Launch& shape, const Scope& scope) {
+    if (shape.shared_bytes > 0 || shape.cluster > 1) lift_limits(kernel, scope.device());
     config.gridDim = {static_cast<unsigned>(shape.blocks), static_cast<unsigned>(shape.block_rows)};
     config.blockDim = static_cast<unsigned>(shape.threads);
     config.dynamicSmemBytes = static_cast<std::size_t>(shape.shared_bytes);
-    config.stream = stream;
+    config.stream = scope.stream();
     config.attrs = attributes.data();
     if (shape.cluster > 1) {
-      check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
       add(cudaLaunchAttributeClusterDimension).clusterDim = {static_cast<unsigned>(shape.cluster), 1, 1};
     }
     if (shape.cooperative) add(cudaLaunchAttributeCooperative).cooperative = 1;
+    if (shape.early && scope.limits().hopper) {
+      add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed = 1;
+    }
   }
 
   cudaLaunchAttributeValue& add(cudaLaunchAttributeID id) {
@@ -54,7 +64,7 @@ struct Configuration {
   }
 
   cudaLaunchConfig_t config{};
-  std::array<cudaLaunchAttribute, 2> attributes{};
+  std::array<cudaLaunchAttribute, 3> attributes{};
 };
 
 }  // namespace
@@ -80,7 +90,7 @@ Limits Scope::limits() const {
   const Limits real = card(device_.index).limits;
   const char* setting = std::getenv("INDWELL_GPU_LIMITS");
   if (setting == nullptr || std::string_view(setting) != "portable") return real;
-  return {std::min(real.multiprocessors, smallest_card.multiprocessors), smallest_card.shared_bytes, false};
+  return {std::min(real.multiprocessors, smallest_card.multiprocessors), smallest_card.shared_bytes};
 }
 
 void* Scope::allocate_bytes(std::size_t bytes) {
@@ -97,12 +107,12 @@ const float* Scope::resident(MatrixView matrix) {
 }
 
 void Scope::launch_erased(const void* kernel, const Launch& shape, void** arguments) const {
-  const Configuration launch(kernel, shape, stream_, card(device_.index).limits.shared_bytes);
+  const Configuration launch(kernel, shape, *this);
   check(cudaLaunchKernelExC(&launch.config, kernel, arguments));
 }
 
 int Scope::capacity_erased(const void* kernel, const Launch& shape) const {
-  const Configuration launch(kernel, shape, stream_, card(device_.index).limits.shared_bytes);
+  const Configuration launch(kernel, shape, *this);
   int count = 0;
   if (shape.cluster > 1) {
     if (cudaOccupancyMaxActiveClusters(&count, kernel, &launch.config) != cudaSuccess) cudaGetLastError();

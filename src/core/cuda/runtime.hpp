@@ -18,12 +18,16 @@ inline bool holds_float4s(const float* data) { return reinterpret_cast<std::uint
 /// What a kernel may count on. INDWELL_GPU_LIMITS=portable lowers these to the smallest card's.
 struct Limits {
   int multiprocessors = 0;
-  int shared_bytes = 0;  ///< the most for one block
-  bool hopper = false;   ///< the card and the build both have clusters
+  int shared_bytes = 0;        ///< the most for one block
+  bool hopper = false;         ///< the card and the build both have clusters
+  bool warpgroups = false;     ///< both have `wgmma`, which only sm_90a does
+  bool float64_cores = false;  ///< and float64 tensor cores that are as fast as float32 multiply-adds
+
+  auto operator<=>(const Limits&) const = default;
 };
 
-/// The compute capability, times ten, for which the current card's code was compiled.
-cudaError_t compiled_for(int& capability);
+/// Fills in what the current card's code was compiled to use.
+cudaError_t find_features(Limits& limits);
 
 struct Launch {
   int blocks = 1, block_rows = 1;
@@ -32,17 +36,23 @@ struct Launch {
   int cluster = 1;
   /// The blocks wait for each other, so they must all run at once.
   bool cooperative = false;
+  /// On Hopper it may start before the stream's last kernel has ended, as it calls `await_predecessor`.
+  bool early = false;
 };
 
 /// One call's use of a card: makes it current, and owns workspace that is ordered on the caller's stream.
 /// Workspace comes from a pool that outlives the call, so that a warm call allocates nothing from the driver.
 class Scope {
  public:
+  /// How much the pool keeps for the next call. The driver takes it back if the process needs it.
+  static constexpr std::size_t kept_bytes = std::size_t{1} << 30;
+
   Scope(Device device, void* stream);
   ~Scope();
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
 
+  [[nodiscard]] Device device() const { return device_; }
   [[nodiscard]] cudaStream_t stream() const { return stream_; }
   [[nodiscard]] Limits limits() const;
 

@@ -10,6 +10,20 @@ __device__ __forceinline__ int fresh_thread_index() {
   return index;
 }
 
+/// A kernel that is launched `early` calls this in every thread, before it touches global memory.
+__device__ __forceinline__ void await_predecessor() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// Once every block has called this or ended, the next kernel may start, if it is launched `early`.
+__device__ __forceinline__ void release_successor() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 /// Spins until `ready()`. A wait that cannot end traps after some twenty seconds, which the host sees as an
 /// error.
 template <class Ready>
@@ -30,6 +44,16 @@ struct Team {
   static constexpr int warps = Threads / 32;
 
   __device__ static void sync() { asm volatile("bar.sync %0, %1;" ::"n"(Id), "n"(Threads) : "memory"); }
+
+  /// Also tells whether any of them passed true.
+  __device__ static bool sync_or(bool mine) {
+    unsigned any = 0;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, %2, %3, p; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(any)
+                 : "r"(static_cast<unsigned>(mine)), "n"(Id), "n"(Threads)
+                 : "memory");
+    return any != 0;
+  }
 };
 
 /// A barrier for the team that holds thread 0 in each block of a cooperative launch or of one cluster. Unlike

@@ -1,0 +1,111 @@
+// A tile of the result, straight from the operands and in IEEE arithmetic.
+//
+// A block's first 256 threads own it. Slabs of both operands stream through a ring in shared memory, with one
+// barrier a slab. The workers that shared out the depth then add up their sums through the same memory.
+#pragma once
+
+#include <type_traits>
+
+#include "core/cuda/sync.cuh"
+#include "matmul/cuda/output.cuh"
+#include "matmul/cuda/parts.cuh"
+
+namespace indwell::product {
+
+template <int Index>
+class DirectTile {
+  static constexpr int threads = TileShape::threads;
+  using Layout = PartLayout<Index>;
+  static constexpr int rows = Layout::shape.rows, cols = Layout::shape.cols, slab = Layout::shape.slab;
+  using Part = std::conditional_t<Layout::shape.worker == Worker::thread, ThreadPart<Index>, WarpPart<Index>>;
+  static constexpr int a_floats = Part::SlabA::floats, stage_floats = a_floats + Part::SlabB::floats;
+  static constexpr int most_kilobytes =
+      Layout::shape.worker == Worker::thread ? 64 : 224 / Layout::shape.resident;
+  static constexpr int stages = std::min(4, (most_kilobytes << 10) / (4 * stage_floats));
+
+ public:
+  using Threads = gpu::Team<1, threads>;
+  static constexpr int shared_bytes =
+      4 * std::max(stages * stage_floats, Layout::shares* Layout::share_floats);
+
+  /// Writes the tile's rows that have their bit in `*only`, or all.
+  __device__ __forceinline__ void run(const Work& work, const Task& task,
+                                      const std::uint64_t* only = nullptr) {
+    multiply(work, task);
+    Threads::sync();
+    part_.hand_in(ring_);
+    Threads::sync();
+
+    constexpr int count = ceil_div(rows * cols, threads);
+    const Walk walk = Walk::of<rows, cols, threads>(work.c, threadIdx.x);
+    if (rows * cols < threads && threadIdx.x >= rows * cols) return;
+    float values[count];
+    gpu::Shared place = ring_ + walk.row * Layout::share_pitch + walk.col;
+#pragma unroll
+    for (int i = 0; i < count; ++i, place += walk.step * (walk.downward ? Layout::share_pitch : 1))
+      values[i] = sum_of_shares<Layout::shares>(place);
+    write(work.c, task.output, walk.from(task.row, task.col), values,
+          only != nullptr ? walk.among<count>(*only) : ~0U);
+  }
+
+ private:
+  __device__ __forceinline__ void multiply(const Work& work, const Task& task) {
+    SlabLoader<typename Part::SlabA> left(work.a, task, task.row);
+    SlabLoader<typename Part::SlabB> right(work.b, task, task.col);
+    gpu::await_predecessor();
+    gpu::release_successor();
+
+    constexpr int ahead = (stages - 1) * slab;
+    int stage = 0;
+#pragma unroll 1
+    for (int k = -ahead; k < task.depth; k += slab) {
+      if (k >= 0) {
+        gpu::await_copies<stages - 2>();
+        Threads::sync();
+      }
+      if (k + ahead < task.depth) {
+        left.start_next(work.a, ring_ + stage * stage_floats);
+        right.start_next(work.b, ring_ + stage * stage_floats + a_floats);
+      }
+      gpu::commit_copies();
+      stage = stage + 1 == stages ? 0 : stage + 1;
+      const gpu::Shared ready = ring_ + stage * stage_floats;
+      if (k >= 0) part_.add(work, ready, ready + a_floats, k, task.depth);
+    }
+  }
+
+  template <int Count>
+  __device__ static float sum_of_shares(gpu::Shared place) {
+    if constexpr (Count == 1) {
+      return place.load();
+    } else {
+      return sum_of_shares<Count / 2>(place) +
+             sum_of_shares<Count / 2>(place + Count / 2 * Layout::share_floats);
+    }
+  }
+
+  gpu::Shared ring_ = gpu::Shared(gpu::dynamic_shared()).pinned();
+  Part part_;
+};
+
+using CellTile = DirectTile<0>;
+static_assert(tile_shapes[0].rows == Doubts::side && tile_shapes[0].cols == Doubts::side);
+
+/// Works out again those rows of a tensor-core tile that this block left in doubt. Takes over shared memory.
+__device__ __forceinline__ void settle_doubts(const Work& work, Doubts doubts, const Tiling& tiling,
+                                              unsigned index) {
+  const Task tile = tiling.task(work, index);
+  Task cell = tile;
+#pragma unroll 1
+  for (cell.row = tile.row; cell.row < min(tile.row + tiling.rows, work.c.rows); cell.row += Doubts::side) {
+#pragma unroll 1
+    for (cell.col = tile.col; cell.col < min(tile.col + tiling.cols, work.c.cols); cell.col += Doubts::side) {
+      const std::uint64_t* rows = doubts.at(work.c, cell.output, cell.row, cell.col);
+      if (*rows == 0) continue;
+      CellTile().run(work, cell, rows);
+      CellTile::Threads::sync();
+    }
+  }
+}
+
+}  // namespace indwell::product

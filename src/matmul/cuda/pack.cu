@@ -1,0 +1,128 @@
+// Packs both operands in one pass (see packed.hpp).
+//
+// A block takes a run of 64 lines. It reads them in the order in which they lie in memory and, after a
+// barrier, eight threads convert each line.
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include "core/cuda/reduce.cuh"
+#include "core/cuda/sync.cuh"
+#include "matmul/cuda/kernels.hpp"
+
+namespace indwell::product {
+namespace {
+
+constexpr int threads = 256, side = Packed::run, piece = 8;
+using Square = float[side][side + 1];
+
+__device__ __forceinline__ void fetch(const Lines& lines, int depth, int matrix, int first_line,
+                                      int first_depth, Square& square) {
+  constexpr int step = threads / side;
+  const auto fast = static_cast<int>(threadIdx.x % side), slow = static_cast<int>(threadIdx.x / side);
+  const bool by_lines = lines.along_depth;
+  const int line = by_lines ? slow : fast, offset = by_lines ? fast : slow;
+  const int lines_left = lines.count - first_line - line, depth_left = depth - first_depth - offset;
+  const int left = (by_lines ? depth_left : lines_left) <= 0 ? 0 : by_lines ? lines_left : depth_left;
+  const std::int64_t stride = step * (by_lines ? lines.line_stride : lines.depth_stride);
+  const float* source = lines.data + matrix * lines.batch_stride + (first_line + line) * lines.line_stride +
+                        (first_depth + offset) * lines.depth_stride;
+  gpu::await_predecessor();
+  gpu::release_successor();
+  float values[side / step];
+#pragma unroll
+  for (int i = 0; i < side / step; ++i, source += stride) values[i] = i * step < left ? *source : 0;
+  float* place = &square[0][0] + line * (side + 1) + offset;
+#pragma unroll
+  for (int i = 0; i < side / step; ++i) place[i * step * (by_lines ? side + 1 : 1)] = values[i];
+}
+
+/// Divides a thread's piece by its run's scale, and returns that as `Packed::scales` holds it.
+__device__ __forceinline__ float normalise(float (&values)[piece], bool wary) {
+  const auto magnitude = [](float value) { return __float_as_uint(value) & 0x7fffffff; };
+  unsigned largest = 0;
+#pragma unroll
+  for (const float value : values) largest = max(largest, magnitude(value));
+  largest = gpu::reduce_lanes(largest, side / piece, [](unsigned a, unsigned b) { return max(a, b); });
+  // The largest lands just under 2^15. No scale is under 2^-74, so that the product of two is never zero.
+  const unsigned exponent = max(largest >> 23, 127U - 74 + 14) - 14;
+
+  constexpr unsigned lossy = 1 << 8, small = 1;
+  unsigned counts = 0;
+#pragma unroll
+  for (float& value : values) {
+    const unsigned below = magnitude(value) - 1;  // zero wraps round, and is neither
+    counts += (below < (exponent - 13) << 23 ? lossy : 0) + (below < (exponent + 3) << 23 ? small : 0);
+    value *= __uint_as_float((254 - exponent) << 23);
+  }
+  counts = gpu::sum_lanes(counts, side / piece);
+  if (wary && counts % lossy > side / 8) return NAN;
+  const float scale = largest == 0 ? 0 : __uint_as_float(exponent << 23);
+  return counts >= lossy ? -scale : scale;
+}
+
+__device__ __forceinline__ float low_part(float value, float high, float lift) {
+  const bool full = __float_as_uint(value) % 8 != 0;
+  return fmaf(value, full ? lift : 0, value - high) * Packed::low_scale;
+}
+
+/// Stores `convert(x, y)` of each pair of `values`.
+template <class Convert>
+__device__ __forceinline__ void store_piece(std::byte* place, float (&values)[piece], Convert convert) {
+  decltype(convert(values[0], values[1])) pairs[piece / 2];
+#pragma unroll
+  for (int i = 0; i < piece / 2; ++i) pairs[i] = convert(values[2 * i], values[2 * i + 1]);
+  uint4 bits;
+  memcpy(&bits, pairs, sizeof(bits));
+  *reinterpret_cast<uint4*>(place) = bits;
+}
+
+__global__ void __launch_bounds__(threads) pack(const __grid_constant__ PackedWork job, Precision precision) {
+  __shared__ Square square;
+  const unsigned a_blocks = job.a.size() / side;
+  const bool left = blockIdx.x < a_blocks;
+  const Lines& lines = left ? job.work.a : job.work.b;
+  const Packed& packed = left ? job.a : job.b;
+  // Consecutive blocks read consecutive memory.
+  const unsigned groups = packed.lines / side, runs = packed.runs, block = blockIdx.x - (left ? 0 : a_blocks);
+  const auto matrix = static_cast<int>(block / (groups * runs));
+  const auto first_line = static_cast<int>((lines.along_depth ? block / runs : block) % groups * side);
+  const auto first_depth = static_cast<int>((lines.along_depth ? block : block / groups) % runs * side);
+  fetch(lines, job.work.depth, matrix, first_line, first_depth, square);
+  __syncthreads();
+
+  // A warp's lines are eight apart and a piece's depths too, which spares bank conflicts. The order of a
+  // run's depths does not matter, as it is the same in both operands.
+  const int member = gpu::lane() % piece;
+#pragma unroll
+  for (int first = 0; first < side; first += threads / piece) {
+    const int line = first + gpu::lane() / piece * 8 + static_cast<int>(threadIdx.x / 32);
+    float values[piece];
+#pragma unroll
+    for (int i = 0; i < piece; ++i) values[i] = square[line][member + piece * i];
+    const int index = packed.index(matrix, first_depth, first_line + line);
+    const auto place = [&](int plane) { return packed.part(plane, index) + 16 * (member ^ line % 8); };
+    if (precision == Precision::bfloat16) {
+      store_piece(place(0), values, [](float x, float y) { return __floats2bfloat162_rn(x, y); });
+      continue;
+    }
+    const float scale = normalise(values, job.wary);
+    if (member == 0) packed.scales[index] = scale;
+    store_piece(place(0), values, [&](float& x, float& y) {
+      const __half2 high = __floats2half2_rn(x, y);
+      x = low_part(x, __low2float(high), job.lift);
+      y = low_part(y, __high2float(high), job.lift);
+      return high;
+    });
+    if (planes_of(precision) == 2)
+      store_piece(place(1), values, [](float x, float y) { return __floats2half2_rn(x, y); });
+  }
+}
+
+}  // namespace
+
+void launch_packing(const gpu::Scope& scope, const PackedWork& job, Precision precision) {
+  scope.launch(pack, {.blocks = (job.a.size() + job.b.size()) / side, .threads = threads, .early = true}, job,
+               precision);
+}
+
+}  // namespace indwell::product
