@@ -108,7 +108,22 @@ const float* Scope::resident(MatrixView matrix) {
 
 void Scope::launch_erased(const void* kernel, const Launch& shape, void** arguments) const {
   const Configuration launch(kernel, shape, *this);
-  check(cudaLaunchKernelExC(&launch.config, kernel, arguments));
+  const cudaLaunchConfig_t& config = launch.config;
+  if (graph_ == nullptr) return check(cudaLaunchKernelExC(&config, kernel, arguments));
+  if (shape.cluster > 1 || shape.cooperative) throw std::logic_error("a graph takes only independent blocks");
+  const cudaKernelNodeParams node{const_cast<void*>(kernel),
+                                  config.gridDim,
+                                  config.blockDim,
+                                  static_cast<unsigned>(config.dynamicSmemBytes),
+                                  arguments,
+                                  nullptr};
+  last_nodes_ = {graph_->add(node, last_nodes_, shape.early && limits().hopper)};
+}
+
+void Scope::follow(const Scope& other) {
+  for (cudaGraphNode_t node : other.last_nodes_) {
+    if (std::ranges::find(last_nodes_, node) == last_nodes_.end()) last_nodes_.push_back(node);
+  }
 }
 
 int Scope::capacity_erased(const void* kernel, const Launch& shape) const {

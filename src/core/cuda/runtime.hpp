@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "core/cuda/graph.hpp"
 #include "indwell/matrix.hpp"
 
 namespace indwell::gpu {
@@ -48,6 +49,8 @@ class Scope {
   static constexpr std::size_t kept_bytes = std::size_t{1} << 30;
 
   Scope(Device device, void* stream);
+  /// A scope that only launches, and whose kernels become a chain in `graph`.
+  Scope(Device device, Graph& graph) : Scope(device, nullptr) { graph_ = &graph; }
   ~Scope();
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
@@ -105,6 +108,9 @@ class Scope {
     return capacity_erased(reinterpret_cast<const void*>(kernel), shape);
   }
 
+  /// In a graph, makes this scope's next kernel wait for `other`'s last one too.
+  void follow(const Scope& other);
+
   void wait() const { check(cudaStreamSynchronize(stream_)); }
 
  private:
@@ -116,6 +122,8 @@ class Scope {
   int previous_device_ = 0;
   cudaStream_t stream_;
   std::vector<void*> workspace_;
+  Graph* graph_ = nullptr;
+  mutable std::vector<cudaGraphNode_t> last_nodes_;
 };
 
 }  // namespace indwell::gpu

@@ -11,16 +11,8 @@ namespace indwell::gpu {
 /// Which index of an operand is contiguous: the one that is summed over, or the one that the result keeps.
 enum class Along : bool { depth, edge };
 
-/// How the operands of a product avoid bank conflicts.
-enum class Padding : bool {
-  /// Pitches are 4 modulo 8; but if only one operand lies along its edge, that one's is 8 modulo 16.
-  half_sector,
-  /// Pitches are 8 modulo 16, which background copies fill twice as fast. In an operand that lies along its
-  /// depth, lines 4 to 7 of every 8 have the halves of each 8 floats swapped.
-  whole_sector,
-};
-
-/// A matrix in shared memory.
+/// A matrix in shared memory. To avoid bank conflicts, pitches are 4 modulo 8; but if only one operand of a
+/// product lies along its edge, that one's is 8 modulo 16.
 template <Along Order>
 struct Operand {
   Shared data;
@@ -35,7 +27,7 @@ struct Operand {
 __device__ __forceinline__ int interleaved(int row) { return row % 4 * 2 + row / 4; }
 
 /// Walks down an operand that lies along its depth, a strip at a time. A member gets depths four apart.
-template <bool Left, Padding Pad>
+template <bool Left>
 class DepthReader {
  public:
   __device__ explicit DepthReader(Operand<Along::depth> operand)
@@ -43,7 +35,7 @@ class DepthReader {
     // The blocks come in the order in which tensor cores want that side's registers.
     const int line = Left ? interleaved(lane() % 8) + (lane() & 8) : lane() % 8 + lane() / 16 * 8;
     const int half = (Left ? lane() / 16 : lane() / 8 % 2) * 4;
-    place_ += line * pitch_ + (Pad == Padding::whole_sector ? half ^ (line & 4) : half);
+    place_ += line * pitch_ + half;
   }
 
   /// The `index`th sixteen lines.
@@ -84,16 +76,14 @@ class EdgeReader {
 };
 
 /// `Rows` x `Cols` sums, spread over a warp's registers. The whole warp calls each method.
-template <int Rows, int Cols, Along OrderA, Along OrderB, Padding Pad = Padding::half_sector,
-          Split Parts = Split::truncated>
+template <int Rows, int Cols, Along OrderA, Along OrderB, Split Parts = Split::truncated>
 class Tile {
   static_assert(Rows % 16 == 0 && Cols % 16 == 0, "a tile is made of 16 x 16 fragments");
   static constexpr int down = Rows / 16, across = Cols / 16;
   static constexpr bool adjacent = OrderA == Along::edge && OrderB == Along::edge;
   template <Along Order, bool Left>
-  using Reader =
-      std::conditional_t<Order == Along::depth, DepthReader<Left, Pad>,
-                         EdgeReader<adjacent && Pad == Padding::half_sector ? 1 : 4, adjacent ? 1 : 8>>;
+  using Reader = std::conditional_t<Order == Along::depth, DepthReader<Left>,
+                                    EdgeReader<adjacent ? 1 : 4, adjacent ? 1 : 8>>;
   /// A small tile has registers to spare, and too few products to hide their latency. Sums that are kept
   /// apart are also truncated less often.
   static constexpr bool separate_corrections = down * across <= 2 || Parts == Split::rounded;

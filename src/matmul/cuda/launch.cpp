@@ -36,10 +36,9 @@ struct Arrangement {
     if (work.splits > 1) work.c = dense(matrices);
     if (plan.kernel == Plan::Kernel::direct) return;
 
-    job.wary = plan.wary;
+    job.care = plan.care;
     // Four steps in one accumulator lose 19 parts in 10^8 of a positive sum, and 10 of a mixed one.
-    if (plan.kernel == Plan::Kernel::hopper && plan.tile == 128)
-      job.lift = getenv("LIFT") ? atof(getenv("LIFT")) : 8e-8F;
+    if (plan.kernel == Plan::Kernel::hopper && plan.tile == 128) job.lift = 7.5e-8F;
     job.a = packed(work.a, PackedWork::tile_rows, plan.precision);
     job.b = packed(work.b, plan.tile, plan.precision);
     job.doubts.words = take<std::uint64_t>(matrices * ceil_div(result.rows, Doubts::side) *

@@ -37,7 +37,7 @@ __device__ __forceinline__ void fetch(const Lines& lines, int depth, int matrix,
 }
 
 /// Divides a thread's piece by its run's scale, and returns that as `Packed::scales` holds it.
-__device__ __forceinline__ float normalise(float (&values)[piece], bool wary) {
+__device__ __forceinline__ float normalise(float (&values)[piece], Care care) {
   const auto magnitude = [](float value) { return __float_as_uint(value) & 0x7fffffff; };
   unsigned largest = 0;
 #pragma unroll
@@ -55,9 +55,9 @@ __device__ __forceinline__ float normalise(float (&values)[piece], bool wary) {
     value *= __uint_as_float((254 - exponent) << 23);
   }
   counts = gpu::sum_lanes(counts, side / piece);
-  if (wary && counts % lossy > side / 8) return NAN;
+  if (static_cast<int>(counts % lossy) > care.most_small) return NAN;
   const float scale = largest == 0 ? 0 : __uint_as_float(exponent << 23);
-  return counts >= lossy ? -scale : scale;
+  return care.lost_bits && counts >= lossy ? -scale : scale;
 }
 
 __device__ __forceinline__ float low_part(float value, float high, float lift) {
@@ -105,7 +105,7 @@ __global__ void __launch_bounds__(threads) pack(const __grid_constant__ PackedWo
       store_piece(place(0), values, [](float x, float y) { return __floats2bfloat162_rn(x, y); });
       continue;
     }
-    const float scale = normalise(values, job.wary);
+    const float scale = normalise(values, job.care);
     if (member == 0) packed.scales[index] = scale;
     store_piece(place(0), values, [&](float& x, float& y) {
       const __half2 high = __floats2half2_rn(x, y);

@@ -45,9 +45,7 @@ struct PackedWork {
   Work work;
   Packed a, b;
   Doubts doubts;
-  /// Whether to doubt every line that has a run of very uneven values. Such a run has few terms that count,
-  /// and in a short sum of few terms SGEMM rounds less than the split does.
-  bool wary = false;
+  Care care;
   /// A share of itself that is added to the low part of each value with a full mantissa, to make up for what
   /// tensor cores cut off their sums. Short values, such as integers, stay exact.
   float lift = 0;

@@ -18,8 +18,8 @@ namespace {
 
 using Kernel = Plan::Kernel;
 
-/// In a shorter sum SGEMM rounds less than the split does; up to `least_careless_depth`, on uneven data.
-constexpr int least_split_depth = 32, least_careless_depth = 512;
+/// In a shorter sum SGEMM rounds less than the split does.
+constexpr int least_split_depth = 40;
 
 struct TensorKernel {
   Kernel kernel;
@@ -75,7 +75,9 @@ class Estimator {
     Plan plan = start(kernel.kernel, kernel.cols, splits);
     splits = plan.splits(product_.depth());
     plan.precision = kernel.precision;
-    plan.wary = kernel.precision == Precision::float32 && depth_ < least_careless_depth;
+    plan.care.lost_bits = true;
+    if (kernel.precision == Precision::float32)
+      plan.care.most_small = depth_ < 512 ? 8 : sgemm_splits() ? 40 : Packed::run;
     const double lines = matrices(a_) * count_of(rows_, PackedWork::tile_rows) * PackedWork::tile_rows +
                          matrices(b_) * count_of(cols_, kernel.cols) * kernel.cols;
     const double packing = (0.35 + 0.175 * planes_of(kernel.precision)) *
@@ -91,11 +93,13 @@ class Estimator {
   [[nodiscard]] double least_splits(Precision precision) const {
     // Its sums never leave the tensor cores, which truncate.
     if (precision == Precision::bfloat16) return count_of(depth_, 1 << 16);
-    // Where tiles are few, SGEMM splits the depth too, and is the more accurate for it.
-    return tiles(128, 128) < multiprocessors_ ? std::ceil(std::sqrt(depth_ / 4096)) : 1;
+    return sgemm_splits() ? std::ceil(std::sqrt(depth_ / 5120)) : 1;
   }
 
  private:
+  /// Where tiles are few, SGEMM splits the depth, and is the more accurate for it.
+  [[nodiscard]] bool sgemm_splits() const { return tiles(128, 128) < 1.5 * multiprocessors_; }
+
   [[nodiscard]] Plan start(Kernel kernel, int tile, double splits) const {
     const double runs = count_of(std::max(depth_, 1.0), Packed::run * std::max(std::floor(splits), 1.0));
     return {.kernel = kernel,
@@ -166,14 +170,13 @@ Plan forced_plan(const Product& product, gpu::Limits limits, const char* setting
   char comma = 0;
   std::getline(words, name, ',') >> tile >> comma >> splits;
   const Estimator estimator(product, limits, product.cols() > product.rows());
-  Plan plan = estimator.direct(static_cast<int>(tile % usable_tiles(limits)), splits);
-  if (name != "split" || product.depth() == 0) return plan;
-  for (const TensorKernel& kernel : tensor_kernels) {
-    if (is_usable(kernel, product, limits) && (plan.kernel == Kernel::direct || kernel.cols != 128 ||
-                                               tile == 128 || kernel.precision != Precision::float32))
-      plan = estimator.packed(kernel, splits);
-  }
-  return plan;
+  if (name != "split" || product.depth() == 0)
+    return estimator.direct(static_cast<int>(tile % usable_tiles(limits)), splits);
+  const auto fitness = [&](const TensorKernel& kernel) {
+    return std::tuple(is_usable(kernel, product, limits), kernel.precision,
+                      kernel.cols == static_cast<int>(tile));
+  };
+  return estimator.packed(std::ranges::max(tensor_kernels, {}, fitness), splits);
 }
 
 /// All that an estimate knows of an operand's strides.

@@ -37,7 +37,7 @@ struct Plan {
   int split_depth = 0;  ///< a multiple of `Packed::run`
   Precision precision = Precision::float32;
   bool transposed = false;
-  bool wary = false;        ///< see `PackedWork`
+  Care care = {};
   double microseconds = 0;  ///< an estimate, for an H100
 
   [[nodiscard]] int splits(std::int64_t depth) const {

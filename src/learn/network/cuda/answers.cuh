@@ -1,17 +1,9 @@
 #pragma once
 
-#include <algorithm>
-#include <bit>
-
 #include "learn/network/cuda/predictor.hpp"
 #include "learn/network/cuda/steps.cuh"
 
 namespace indwell::network::resident {
-
-/// How many lanes answer a row together.
-inline int answering_lanes(int outputs) {
-  return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(outputs, 32))));
-}
 
 /// Writes the answer for `row` from its last layer's values. The whole warp calls it.
 __device__ __forceinline__ void write_answer(const Question& question, const OutputRow& outputs, int row,

@@ -36,8 +36,7 @@ __device__ __forceinline__ void forward(Shared memory, const Shape& shape, int i
 #pragma unroll 1
   for (int col0 = (warp >> down_bits) * tile_cols; col0 < layer.outputs;
        col0 += (warps >> down_bits) * tile_cols) {
-    gpu::Tile<tile_rows, tile_cols, Along::depth, Along::edge, gpu::Padding::half_sector, gpu::Split::rounded>
-        tile;
+    gpu::Tile<tile_rows, tile_cols, Along::depth, Along::edge, gpu::Split::rounded> tile;
     tile.add_product<2>(inputs.from(row0, 0), weights.from(col0, 0), layer.inputs);
     const Shared biases = memory + layer.biases + col0 + tile.first_col();
     const Shared mine =
@@ -109,7 +108,7 @@ std::optional<Predictor> on_chip_predictor(const gpu::Scope& scope, const Image&
   Shape shape{.layer_count = static_cast<int>(image.layers.size()),
               .layers = {},
               .image_size = image.size,
-              .lanes = answering_lanes(question.outputs)};
+              .lanes = lanes_for_row(question.outputs)};
   std::ranges::copy(image.layers, shape.layers);
   int pitches[2] = {};
   for (std::size_t i = 0; i < image.widths.size(); ++i) {

@@ -1,4 +1,4 @@
-// What both training kernels are given, and how they walk through a run.
+// What the training kernels are given, and how they walk through a run.
 #pragma once
 
 #include "learn/network/course.hpp"
@@ -77,10 +77,16 @@ struct Run {
   Progress* end = nullptr;
   EpochRecord* records = nullptr;  ///< of the epochs that end in this launch
 
-  /// Each thread's sums for the epoch, kept apart between launches so that their number changes no bit.
+  /// On chip: each thread's sums for the epoch, kept apart between launches so that their number changes no
+  /// bit.
   EpochSums* thread_sums = nullptr;
   EpochSums* block_sums = nullptr;
   unsigned* barrier = nullptr;
+
+  /// The first rate too comes from the GPU's cosine, so that `partial_fit` and `fit` agree to the bit.
+  [[nodiscard]] INDWELL_PORTABLE Standing first_standing() const {
+    return start.last.epoch < 0 ? course.begin() : start.standing;
+  }
 };
 
 }  // namespace indwell::network::resident

@@ -1,5 +1,8 @@
-// The parts of a training step that both kernels share: the loss, the update, and the end of an epoch.
+// The parts of a training step that both strategies share: the loss, the update, and the end of an epoch.
 #pragma once
+
+#include <algorithm>
+#include <bit>
 
 #include "core/cuda/memory.cuh"
 #include "core/cuda/reduce.cuh"
@@ -8,6 +11,11 @@
 #include "learn/network/loss.hpp"
 
 namespace indwell::network::resident {
+
+/// How many lanes share an `OutputRow`.
+inline int lanes_for_row(int outputs) {
+  return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(outputs, 32))));
+}
 
 /// One row of the last layer's values, shared by `lanes` neighbouring lanes, each of which owns every
 /// `lanes`th column. The whole warp calls each function; lanes without a row have a width of 0.
@@ -103,6 +111,10 @@ __device__ __forceinline__ void with_activator(Activation kind, Body body) {
   body([kind](float4 z) { return activate_any(kind, z); });
 }
 
+__device__ __forceinline__ EpochSums warp_total(EpochSums sums) {
+  return {gpu::sum_lanes(sums.loss), gpu::sum_lanes(sums.error)};
+}
+
 /// Each block's own record of the run, in shared memory. Every block reaches the same decisions from the same
 /// sums, so none has to be told. `Workers` is the team that holds thread 0, and all of it calls each method.
 template <class Workers>
@@ -112,8 +124,7 @@ struct Ledger {
 
   /// The workers synchronise before they use the ledger.
   __device__ EpochSums resume(const Run& run) {
-    // The first rate too comes from this device's cosine, so that `partial_fit` and `fit` agree to the bit.
-    if (threadIdx.x == 0) standing = run.start.last.epoch < 0 ? run.course.begin() : run.start.standing;
+    if (threadIdx.x == 0) standing = run.first_standing();
     return run.thread_sums[blockIdx.x * Workers::threads + threadIdx.x];
   }
 
@@ -147,10 +158,6 @@ struct Ledger {
   }
 
  private:
-  __device__ static EpochSums warp_total(EpochSums sums) {
-    return {gpu::sum_lanes(sums.loss), gpu::sum_lanes(sums.error)};
-  }
-
   __device__ static EpochSums total(const EpochSums* parts, unsigned count) {
     EpochSums sums;
     constexpr unsigned in_flight = 5;

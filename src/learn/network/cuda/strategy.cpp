@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "learn/network/cuda/layered_plan.hpp"
+#include "learn/network/cuda/layered.hpp"
 
 namespace indwell::network::resident {
 namespace {
@@ -17,7 +17,8 @@ constexpr double longest_step_cycles = 4e7;
 
 Strategy choose_strategy(const gpu::Scope& scope, const Architecture& architecture, const Run& run) {
   const gpu::Limits limits = scope.limits();
-  const double layered_cycles = layered_step_cycles(Image(architecture), run.course.batch, limits);
+  const double layered_cycles =
+      layered_step_cycles(Image(architecture), run.activation, run.course.batch, limits);
   const char* setting = std::getenv("INDWELL_GPU_PLAN");
   const bool forced = setting != nullptr && *setting != '\0';
   std::vector<OnChipPlan> plans =

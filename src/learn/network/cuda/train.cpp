@@ -1,4 +1,4 @@
-// The host's part in training on a GPU: it uploads once, launches a kernel for some 50 ms at a time, and
+// The host's part in training on a GPU: it uploads once, launches kernels for some 50 ms at a time, and
 // downloads the result.
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 
 #include "indwell/error.hpp"
 #include "learn/network/cuda/deep_tasks.hpp"
-#include "learn/network/cuda/layered_plan.hpp"
+#include "learn/network/cuda/layered.hpp"
 #include "learn/network/cuda/strategy.hpp"
 #include "learn/network/engine.hpp"
 
@@ -64,27 +64,22 @@ void download_images(gpu::Scope& scope, const Run& run, const Image& image, Outc
 }
 
 /// Launches until the run ends. `chunk_cycles` sizes the first launch, and each launch's time the next.
-Outcome drive(gpu::Scope& scope, Run& run, const gpu::Launch& shape, double chunk_cycles,
-              const RunOptions& options, auto launch) {
-  const auto blocks = static_cast<std::size_t>(shape.blocks);
-  run.thread_sums = scope.zeros<EpochSums>(blocks * static_cast<std::size_t>(shape.threads));
-  run.block_sums = scope.allocate<EpochSums>(blocks);
+/// `launch()` returns about how many chunks it queued.
+Outcome drive(gpu::Scope& scope, Run& run, double chunk_cycles, const RunOptions& options, auto launch) {
   run.records =
       scope.allocate<EpochRecord>(static_cast<std::size_t>(std::min(run.course.epochs, most_chunks)));
   run.end = scope.zeros<Progress>(1);
-  run.barrier = scope.allocate<unsigned>(1);
 
   Outcome outcome;
   const Standing& standing = run.start.standing;
   for (double budget = first_launch_cycles / chunk_cycles; standing.status == Status::running;) {
     if (options.cancelled && options.cancelled()) throw Cancelled();
     run.chunk_budget = static_cast<int>(std::clamp<double>(budget, 1, most_chunks));
-    gpu::check(cudaMemsetAsync(run.barrier, 0, sizeof(unsigned), scope.stream()));
     const auto began = std::chrono::steady_clock::now();
-    launch();
+    const int chunks = launch();
     run.start = scope.download(run.end, 1)[0];
     const std::chrono::duration<double> took = std::chrono::steady_clock::now() - began;
-    budget = run.chunk_budget * launch_seconds / took.count();
+    budget = chunks * launch_seconds / took.count();
 
     const std::size_t ended = static_cast<std::size_t>(standing.epochs_done) - outcome.epochs.size();
     if (ended == 0) continue;
@@ -114,13 +109,19 @@ Outcome train(const Job& job, const RunOptions& options) {
     if (plan.exchange == Exchange::l2) {
       plan.replica_gradients = scope.zeros<float>(image.total() * static_cast<std::size_t>(plan.replicas));
     }
-    outcome = drive(scope, run, plan.launch(), chunk_cycles(plan.rows * plan.replicas), options,
-                    [&] { scope.launch(kernel_for(plan), plan.launch(), run, plan); });
+    const gpu::Launch shape = plan.launch();
+    run.thread_sums = scope.zeros<EpochSums>(static_cast<std::size_t>(shape.blocks) * shape.threads);
+    run.block_sums = scope.allocate<EpochSums>(static_cast<std::size_t>(shape.blocks));
+    run.barrier = scope.allocate<unsigned>(1);
+    outcome = drive(scope, run, chunk_cycles(plan.rows * plan.replicas), options, [&] {
+      gpu::check(cudaMemsetAsync(run.barrier, 0, sizeof(unsigned), scope.stream()));
+      scope.launch(kernel_for(plan), shape, run, plan);
+      return run.chunk_budget;
+    });
   } else {
-    const LayeredPlan plan =
-        layered_plan(scope, image, std::max(job.course.batch, job.course.validation_rows), &run);
-    outcome = drive(scope, run, plan.launch, chunk_cycles(plan.rows), options,
-                    [&] { scope.launch(layered_kernel(), plan.launch, run, plan); });
+    LayeredTrainer trainer(scope, image, run);
+    outcome =
+        drive(scope, run, chunk_cycles(trainer.chunk_rows()), options, [&] { return trainer.launch(); });
   }
   download_images(scope, run, image, outcome);
   return outcome;

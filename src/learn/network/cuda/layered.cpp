@@ -1,0 +1,103 @@
+#include "learn/network/cuda/layered.hpp"
+
+#include <algorithm>
+
+namespace indwell::network::resident {
+namespace {
+
+/// For the values of a batch's chunk; its deltas take as many again. Validation rows get a quarter.
+constexpr double chunk_floats = 32e6;
+
+/// Cuts `rows` into equal chunks.
+int even_chunk(const Image& image, int rows, double floats) {
+  const int chunks = ceil_div(rows, LayerBuffers::rows_within(image, floats));
+  return chunks <= 1 ? rows : round_up(ceil_div(rows, chunks), 32);
+}
+
+}  // namespace
+
+double layered_step_cycles(const Image& image, Activation activation, int batch, gpu::Limits limits) {
+  constexpr double cycles_a_microsecond = 1980, other_microseconds = 10;
+  const int rows = even_chunk(image, batch, chunk_floats);
+  const auto layers =
+      LayerBuffers(image, activation, nullptr).fed_with({nullptr, rows, image.layers.front().inputs});
+  const auto time_of = [&](const LayerProduct& work) { return work.plan(limits).microseconds; };
+  double microseconds = other_microseconds;
+  for (std::size_t index = 0; index < layers.size(); ++index) {
+    microseconds +=
+        time_of(layers[index].forward()) + time_of(layers[index].weight_gradients(nullptr, false));
+    if (index > 0) microseconds += time_of(layers[index].backward(layers[index - 1]));
+  }
+  return cycles_a_microsecond * microseconds * ceil_div(batch, rows);
+}
+
+LayeredTrainer::LayeredTrainer(gpu::Scope& scope, const Image& image, const Run& run)
+    : scope_(scope),
+      run_(run),
+      rows_(std::max(even_chunk(image, run.course.batch, chunk_floats),
+                     even_chunk(image, run.course.validation_rows, chunk_floats / 4))),
+      buffers_(image, run.activation, run.parameters),
+      steps_(scope, run, rows_, image.layers.front().inputs),
+      one_(scope.upload<float>(std::array{1.0F})) {
+  buffers_.allocate(scope, rows_, true);
+}
+
+int LayeredTrainer::launch() {
+  const Course& course = run_.course;
+  const Standing& standing = run_.start.standing;
+  // The run cannot end, but by diverging, before it is out of epochs or of patience.
+  int later_epochs =
+      std::min(course.epochs - standing.epochs_done - 1, course.options.patience - standing.stale_epochs);
+  const bool one_chunk =
+      course.batch == course.training_rows && course.batch <= rows_ && course.validation_rows == 0;
+  steps_.resume(scope_);
+  Chunk chunk = run_.start.last;
+  int count = 0;
+  for (; count < run_.chunk_budget && later_epochs >= 0; ++count) {
+    chunk = chunk.next(course, rows_);
+    const auto [training, starts_batch, ends_batch, ends_epoch] = chunk.marks;
+    const bool gathers = !one_chunk || chunk.epoch == 0;
+    const auto [place, fresh] =
+        graphs_.try_emplace({chunk.rows, training, starts_batch, ends_batch, ends_epoch, gathers});
+    if (fresh) record(place->second, chunk, gathers);
+    place->second.launch(scope_.stream());
+    if (ends_epoch) --later_epochs;
+  }
+  return count;
+}
+
+void LayeredTrainer::record(gpu::Graph& graph, const Chunk& chunk, bool gathers) {
+  const LayeredSteps::Buffers& buffers = steps_.buffers();
+  const std::vector<LayerRows> layers =
+      buffers_.fed_with({buffers.features, chunk.rows, buffers.feature_pitch});
+  gpu::Scope main(scope_.device(), graph), side_(scope_.device(), graph);
+  const int V = std::getenv("VARIANT") ? std::atoi(std::getenv("VARIANT")) : 0;
+  gpu::Scope& side = V & 1 ? main : side_;
+
+  steps_.gather(main, gathers ? chunk.rows : 0);
+  for (const LayerRows& layer : layers) {
+    main_products_.launch(main, layer.forward());
+    launch_activation(main, layer);
+  }
+  steps_.score(main, layers.back().values, chunk.rows, layers.back().layer.outputs);
+
+  if (chunk.marks.training) {
+    // Only the update waits for a layer's gradients, so they are summed beside the deltas of those below.
+    const bool add = !chunk.marks.starts_batch;
+    for (std::size_t index = layers.size(); index-- > 0;) {
+      const LayerRows& layer = layers[index];
+      side.follow(main);
+      if (run_.trained_count > run_.weight_count)
+        side_products_.launch(side, layer.bias_gradients(buffers.gradients, add, one_));
+      if (index == 0) break;
+      side_products_.launch(side, layer.weight_gradients(buffers.gradients, add));
+      main_products_.launch(main, layer.backward(layers[index - 1]));
+    }
+    main_products_.launch(main, layers.front().weight_gradients(buffers.gradients, add));
+    main.follow(side);
+    if (chunk.marks.ends_batch) steps_.update(main);
+  }
+  if (chunk.marks.ends_epoch) steps_.close_epoch(main);
+}
+
+}  // namespace indwell::network::resident
