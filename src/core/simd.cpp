@@ -65,7 +65,8 @@ std::string_view simd_level() {
 }
 
 FlushDenormals::FlushDenormals(bool flush) : saved_mode_(float_mode()) {
-  set_float_mode(flush ? saved_mode_ | flush_bits : saved_mode_ & ~flush_bits);
+  const std::uint64_t mode = flush ? saved_mode_ | flush_bits : saved_mode_ & ~flush_bits;
+  if (mode != saved_mode_) set_float_mode(mode);
 }
 
 FlushDenormals::~FlushDenormals() { set_float_mode(saved_mode_); }

@@ -32,6 +32,20 @@ constexpr hn::ScalableTag<float> tag;
 constexpr int lanes = static_cast<int>(hn::MaxLanes(tag));
 constexpr int registers = HWY_ARCH_X86 && lanes < 16 ? 16 : 32;
 
+/// `count` is below the lanes. In halves, as AVX2's masked store takes a dozen cycles on AMD's cores.
+template <class Tag>
+INDWELL_PORTABLE void store_first(Tag part, hn::Vec<Tag> values, float* target, int count) {
+  constexpr int half = static_cast<int>(hn::MaxLanes(Tag())) / 2;
+  if constexpr (half >= 8) {
+    hn::StoreN(values, part, target, count);
+  } else if constexpr (half > 0) {
+    const hn::Half<Tag> smaller;
+    if ((count & half) == 0) return store_first(smaller, hn::LowerHalf(smaller, values), target, count);
+    hn::StoreU(hn::LowerHalf(smaller, values), smaller, target);
+    store_first(smaller, hn::UpperHalf(smaller, values), target + half, count);
+  }
+}
+
 struct Vec {
   using Raw = hn::Vec<decltype(tag)>;
   Raw raw;
@@ -41,9 +55,10 @@ struct Vec {
   INDWELL_PORTABLE explicit Vec(float value) : raw(hn::Set(tag, value)) {}
   INDWELL_PORTABLE static Vec load(const float* source) { return hn::LoadU(tag, source); }
   INDWELL_PORTABLE void store(float* target) const { hn::StoreU(raw, tag, target); }
-  /// These touch only the first `count` values in memory. The other lanes load as zeros.
+  /// These touch only `count` values in memory, which are fewer than the lanes. The other lanes load as
+  /// zeros.
   INDWELL_PORTABLE static Vec load(const float* source, int count) { return hn::LoadN(tag, source, count); }
-  INDWELL_PORTABLE void store(float* target, int count) const { hn::StoreN(raw, tag, target, count); }
+  INDWELL_PORTABLE void store(float* target, int count) const { store_first(tag, raw, target, count); }
 };
 using Mask = hn::Mask<decltype(tag)>;
 

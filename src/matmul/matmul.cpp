@@ -127,15 +127,17 @@ Device choose_worker(const Product& product, const RunOptions& run) {
 
 }  // namespace
 
-void multiply_on_host(Product product, const RunOptions& run) {
-  Matrix copies[2];
-  for (Matrix* copy = copies; Operand* input : {&product.a, &product.b}) {
-    if (!may_overlap(*input, product.c)) continue;
-    *copy = Matrix(count_values(*input), 1);
-    const Strided<float> room = without_gaps(*input, copy++->data(), Device::cpu());
-    copy_on_cpu({*input, room});
-    *input = room;
+void multiply_on_host(const Product& product, const RunOptions& run) {
+  for (const auto input : {&Product::a, &Product::b}) {
+    if (!may_overlap(product.*input, product.c)) continue;
+    Matrix memory(count_values(product.*input), 1);
+    const Strided<float> copy = without_gaps(product.*input, memory.data(), Device::cpu());
+    copy_on_cpu({product.*input, copy});
+    Product apart = product;
+    apart.*input = copy;
+    return multiply_on_host(apart, run);
   }
+  if (product.batch() == 1) return multiply_on_cpu(product, run);
   multiply_on_cpu(folded(product), run);
 }
 

@@ -18,7 +18,7 @@ void multiply_staged(const Product& product, Device worker, const RunOptions& ru
 
 void wait_for(Device gpu, void* stream);
 
-/// Multiplies on the host operands that are there. `c` may overlap the inputs.
-void multiply_on_host(Product product, const RunOptions& run);
+/// Multiplies on the CPU, with all operands in host memory. `c` may overlap the inputs.
+void multiply_on_host(const Product& product, const RunOptions& run);
 
 }  // namespace indwell::product

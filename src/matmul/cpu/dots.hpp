@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "matmul/cpu/kernels.hpp"
-#include "matmul/cpu/planes.hpp"
+#include "matmul/cpu/packing.hpp"
 
 namespace indwell::product::cpu::inline INDWELL_SIMD_LEVEL {
 
@@ -12,9 +12,9 @@ constexpr int widest_dots = simd::registers > 16 ? 4 : 3;
 constexpr int dot_band = 64;  // rows, whose sums are written out together
 
 /// The dot products of `Rows` rows with `Cols` lines, which `target` gets line by line. Past the `rows` that
-/// exist, the last is repeated.
+/// exist, the last is repeated. The tiles of these rows take turns to ask for the next rows.
 template <int Rows, int Cols>
-INDWELL_PORTABLE void dot_tile(Input left, int rows, Input lines, int depth, float* target) {
+INDWELL_PORTABLE void dot_tile(Input left, int rows, Input lines, int depth, float* target, int turn = 0) {
   const float* values[Rows];
   INDWELL_UNROLL for (int i = 0; i < Rows; ++i) values[i] = left.at(i < rows ? i : rows - 1, 0);
   Vec sums[Cols][Rows];
@@ -29,7 +29,13 @@ INDWELL_PORTABLE void dot_tile(Input left, int rows, Input lines, int depth, flo
     }
   };
   int k = 0;
-  for (; k + lanes <= depth; k += lanes) step(k);
+  for (; k + lanes <= depth; k += lanes) {
+    if constexpr (Cols > 1) {
+      prefetch<2>(left.data, (Rows + turn % Rows) * left.row_step + k);
+      prefetch<2>(left.data, (Rows + (turn + 2) % Rows) * left.row_step + k);
+    }
+    step(k);
+  }
   if (k < depth) step(k, depth - k);
 
   float totals[round_up(Rows * Cols, lanes)];
@@ -51,12 +57,12 @@ inline void dot_rows(Input left, int rows, Input lines, int cols, int depth, flo
     return;
   }
   for (int row = 0; row < rows; row += 4) {
-    for (int col = 0; col < cols;) {
+    for (int col = 0, turn = 0; col < cols; ++turn) {
       const int left_over = cols - col,
                 count = left_over == widest_dots + 1 ? 2 : piece(0, left_over, widest_dots);
       const auto tile = [&](auto width) __attribute__((always_inline)) {
         dot_tile<4, width.value>(left.from(row, 0), rows - row, lines.from(col, 0), depth,
-                                 sums + col * dot_band + row);
+                                 sums + col * dot_band + row, turn);
       };
       if (count == 2) {
         tile(Constant<2>{});
@@ -84,6 +90,16 @@ INDWELL_PORTABLE float dot(const float* left, const float* right, int depth) {
   if (k < depth)
     sums[1] = multiply_add(Vec::load(left + k, depth - k), Vec::load(right + k, depth - k), sums[1]);
   return sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+/// Many lone dot products, `advance` apart, of lines that are contiguous and no longer than a block.
+inline void multiply_short_dots(const Multiplication& part, Index batch, Advance advance) {
+  const auto [left, right, out, rows, cols, depth] = part;
+  for (Index index = 0; index < batch; ++index) {
+    const Vec sum(
+        dot(left.data + index * advance.left, right.data + index * advance.right, static_cast<int>(depth)));
+    out.write(sum, out.cells.data + index * advance.out, 1);
+  }
 }
 
 inline void multiply_in_dots(const Multiplication& part, int depth_block, bool lone, Scratch& scratch) {

@@ -19,6 +19,7 @@ class Scratch {
 enum class Method : std::uint8_t {
   tiles,  ///< vectors lie along the rows of `b`, which is packed for the cache if that pays
   sweep,  ///< the same for a few rows of `a`, reading a large `b` once and in order
+  small,  ///< the same for matrices that fit in the nearest cache
   dots,   ///< vectors lie along the depth, for a `b` of few columns
   dot,    ///< the same for one row and one column
 };
@@ -32,7 +33,7 @@ struct Order {
 
 struct Kernels {
   int lanes;
-  int tile_rows, tile_cols;
+  int tile_cols;
   void (*multiply)(const Product& part, Order order, Scratch& scratch);
 };
 

@@ -6,7 +6,7 @@
 
 #include "core/threads.hpp"
 #include "indwell/error.hpp"
-#include "matmul/cpu/plan.hpp"
+#include "matmul/cpu/partition.hpp"
 #include "matmul/layout.hpp"
 
 namespace indwell::product {
@@ -18,6 +18,7 @@ using namespace std::chrono_literals;
 
 /// The least work that repays a helper that is spinning, and one that must be woken.
 constexpr double warm_helper_cycles = 8'000, cold_helper_cycles = 100'000;
+constexpr double short_product_cycles = 1e7;
 
 /// What a calling thread keeps from one product to the next.
 struct Workshop {
@@ -41,8 +42,9 @@ class Job {
     const Plan plan = plan_for(product, kernels_);
     const std::int64_t slices = depth_slices(plan);
     if (slices == 1) return run(plan);
-    for (std::int64_t index = 0; index < product.batch(); ++index)
+    for (std::int64_t index = 0; index < product.batch(); ++index) {
       multiply_in_slices(matrices(plan.product, index, 1), slices);
+    }
   }
 
  private:
@@ -59,24 +61,24 @@ class Job {
     sliced.a.batch_stride = depth * product.a.col_stride;
     sliced.b.batch_stride = depth * product.b.row_stride;
     run(plan_for(sliced, kernels_));
-    if (rest > 0) {
-      const std::int64_t first = slices * depth;
-      run(plan_for({product.a.block(0, first, rows, rest),
-                    product.b.block(first, 0, rest, cols),
-                    {sums, rows, cols},
-                    {.beta = 1}},
-                   kernels_));
+    if (const std::int64_t first = slices * depth; rest > 0) {
+      const Product remainder{product.a.block(0, first, rows, rest),
+                              product.b.block(first, 0, rest, cols),
+                              {sums, rows, cols},
+                              {.beta = 1}};
+      run(plan_for(remainder, kernels_));
     }
+
+    const Strided<const float> ones{&one, 1, slices, 0, 0, rows, 0},
+        stacked{sums, slices, cols, size, 1, rows, cols};
     const Strided<float>& c = product.c;
-    run(plan_for({{&one, 1, slices, 0, 0, rows, 0},
-                  {sums, slices, cols, size, 1, rows, cols},
-                  {c.data, 1, cols, 0, c.col_stride, rows, c.row_stride},
-                  product.options},
-                 kernels_));
+    const Strided<float> row_by_row{c.data, 1, cols, 0, c.col_stride, rows, c.row_stride};
+    run(plan_for(folded({ones, stacked, row_by_row, product.options}), kernels_));
   }
 
   void run(const Plan& plan) {
-    if (plan.cycles < 2 * warm_helper_cycles) return compute(plan.product, plan.order, 0);
+    const double too_short_to_cut = run_.threads == 1 ? short_product_cycles : 2 * warm_helper_cycles;
+    if (plan.cycles < too_short_to_cut) return compute(plan.product, plan.order, 0);
     const Clock::time_point start = Clock::now();
     if (last_poll_ == Clock::time_point{}) last_poll_ = start;
     const int threads = threads_for(plan.cycles, start - shop_->last_shared < Team::spin_time);
@@ -95,7 +97,7 @@ class Job {
     const double useful = cycles / (warm ? warm_helper_cycles : cold_helper_cycles);
     if (useful < 2) return 1;
     // Counting the cores takes a system call, which a stream of short products can do without.
-    if (shop_->cores == 0 || !warm || cycles > 100 * cold_helper_cycles) shop_->cores = available_threads();
+    if (shop_->cores == 0 || !warm || cycles > short_product_cycles) shop_->cores = available_threads();
     return static_cast<int>(std::min<double>(useful, run_.threads > 0 ? run_.threads : shop_->cores));
   }
 

@@ -5,230 +5,205 @@
 #pragma once
 
 #include "matmul/cpu/kernels.hpp"
-#include "matmul/cpu/planes.hpp"
+#include "matmul/cpu/packing.hpp"
+#include "matmul/cpu/walks.hpp"
 
 namespace indwell::product::cpu::inline INDWELL_SIMD_LEVEL {
 
-constexpr int usual_width = simd::tile_width(simd::tallest_tile);  // in vectors
-constexpr int usual_height = simd::tile_height(usual_width);
-
-/// The most terms that are added one after another. Rounding errors grow with this.
-constexpr int longest_run = 256;
 /// What the first-level cache holds.
 constexpr Index nearest_values = 8192;
 
-/// Columns of the right operand that tiles can load as whole vectors.
-struct Columns {
-  const float* data;
-  Index row_step, panel_step;
-  int first, count;
-};
-
-struct Strip {
-  Input left;
-  Output out;
-  int depth;
-  bool distant;  ///< the operands are too large to be in the nearest cache already
-};
-
-template <int Rows, int Vectors>
-struct Tiles {
-  using Sums = Vec[Rows][Vectors];
-  static constexpr int width = Vectors * lanes;
-
-  /// Computes the strip's tiles in these columns. Only the last vector of the last one may be short.
-  static void run(const Strip& strip, const Columns& columns) {
-    const float* right = columns.data;
-    int next_row = Rows;
-    for (int col = 0; col < columns.count; col += width) {
-      const Output out = strip.out.from(0, columns.first + col);
-      Sums sums, earlier;
-      const int run = strip.depth > longest_run ? ceil_div(strip.depth, 2) : strip.depth;
-      for (int first = 0;; first += run) {
-        clear(sums);
-        add_terms(sums, strip, right, columns.row_step, first, piece(first, strip.depth, run), out, next_row);
-        INDWELL_UNROLL for (int i = 0; i < Rows; ++i) {
-          INDWELL_UNROLL for (int j = 0; j < Vectors; ++j) {
-            if (first > 0) sums[i][j] = sums[i][j] + earlier[i][j];
-          }
-        }
-        if (first + run >= strip.depth) break;
-        spill(sums, earlier);
-      }
-      write(sums, out, columns.count - col);
-      if (col + width < columns.count) right += columns.panel_step;
-      next_row = next_row + 1 == 2 * Rows ? Rows : next_row + 1;
-    }
-  }
-
-  INDWELL_PORTABLE static void add_terms(Sums& sums, const Strip& strip, const float* right, Index right_step,
-                                         int first, int count, const Output& out, int next_row) {
-    const auto [values, row_step, depth_step] = strip.left;
-    const float* left = values + first * depth_step;
-    right += first * right_step;
-    const auto step = [&]() __attribute__((always_inline)) {
-      add_outer_product(sums, left, row_step, right);
-      left += depth_step;
-      right += right_step;
-    };
-    if constexpr (Vectors == usual_width && Rows >= usual_height - 1) {
-      // Between steps, ask for this tile's cells, and for one row of the next strip.
-      for (int row = first == 0 ? 0 : Rows; strip.distant && count > line; count -= line, ++row) {
-        prefetch<2>(left, next_row * row_step);
-        if (row < Rows) {
-          INDWELL_UNROLL for (int col = 0; col <= width; col += line)
-              prefetch<2>(out.cells.data, row * out.cells.row_step + (col == width ? col - 1 : col));
-        }
-        _Pragma("GCC unroll 1") for (int k = 0; k < line; ++k) {
-          if constexpr (lanes == line) {
-            INDWELL_UNROLL for (int col = 0; col < width; col += line) prefetch(right, 8 * width + col);
-          }
-          step();
-        }
-      }
-    }
-    do step();
-    while (--count > 0);
-  }
-
-  INDWELL_PORTABLE static void spill(const Sums& sums, Sums& memory) {
-    INDWELL_UNROLL for (int i = 0; i < Rows; ++i) {
-      INDWELL_UNROLL for (int j = 0; j < Vectors; ++j) memory[i][j] = sums[i][j];
-    }
-    asm volatile("" : "+m"(memory));  // Or else the compiler would keep these in registers too.
-  }
-
-  INDWELL_PORTABLE static void write(const Sums& sums, const Output& out, int cols) {
-    const auto each = [&](auto finished) __attribute__((always_inline)) {
-      float* cells = out.cells.data;
-      INDWELL_UNROLL for (int i = 0; i < Rows; ++i) {
-        INDWELL_UNROLL for (int j = 0; j < Vectors; ++j) finished(sums[i][j], cells + j * lanes)
-            .store(cells + j * lanes);
-        if (i + 1 < Rows) cells += out.cells.row_step;
-      }
-    };
-    if (cols < width || out.cells.col_step != 1) {
-      Sums memory;
-      spill(sums, memory);
-      const Output copy = out;
-      write_sums(reinterpret_cast<const float*>(memory), width, Rows, piece(0, cols, width), copy);
-    } else if (out.beta != 0) {
-      each([&](Vec sum, const float* cell) { return out.blended(sum, Vec::load(cell)); });
-    } else {
-      each([&](Vec sum, const float*) { return out.scaled(sum); });
-    }
-  }
-};
-
-/// A block of the right operand as tiles read it: whole panels, and what is left over.
+/// A block of the right operand as tiles read it: panels as wide as they are, and a narrower rest.
 class RightBlock {
  public:
-  /// How much room a block of `cols` columns takes at most.
   static Index room(int depth, int cols, int width) {
     return ceil_div(cols, width) * panel_step(depth, width);
   }
 
-  /// Unless `packed`, only a last panel that ends inside a vector is copied.
-  RightBlock(Input source, int depth, int cols, int width, bool packed, float* memory) : width_(width) {
-    const int whole = cols < width ? 0 : cols / width * width, rest = cols - whole;
-    const int copied_from = packed ? 0 : rest % lanes == 0 ? cols : whole;
-    const Panels panels{memory, whole > 0 ? width : round_up(rest, lanes), panel_step(depth, width)};
-    if (copied_from < cols) pack(source.from(0, copied_from), depth, cols - copied_from, panels);
-    whole_ = packed ? Columns{memory, width, panels.step, 0, whole}
-                    : Columns{source.data, source.row_step, width, 0, whole};
-    rest_ = {nullptr, panels.width, 0, whole, rest};
-    if (rest == 0) return;
-    if (copied_from == cols) {
-      rest_ = {source.at(0, whole), source.row_step, 0, whole, rest};
-    } else {
-      rest_.data = memory + (packed && whole > 0 ? whole / width * panels.step : 0);
+  /// Unless `packed`, only a rest that ends inside a vector is copied.
+  INDWELL_PORTABLE RightBlock(Input source, int depth, int cols, int width, bool packed, float* memory)
+      : width_(width),
+        panels_(cols < width ? 0 : cols / width),
+        rest_cols_(cols - panels_ * width),
+        first_(source),
+        rest_(source.from(0, rest_cols_ == 0 ? 0 : panels_ * width)),
+        panel_step_(width) {
+    if (packed && panels_ > 0) {
+      panel_step_ = panel_step(depth, width);
+      pack(source, depth, cols, {memory, width, panel_step_});
+      first_ = {memory, width};
+      rest_ = {memory + panels_ * panel_step_, width};
+    } else if (packed || rest_cols_ % lanes != 0) {
+      pack(rest_, depth, rest_cols_, {memory, round_up(rest_cols_, lanes), 0});
+      rest_ = {memory, round_up(rest_cols_, lanes)};
     }
   }
 
-  void multiply(Input left, int rows, int depth, const Output& out, bool distant) const {
-    const int vectors = width_ / lanes, last_vectors = ceil_div(rest_.count, lanes);
-    const simd::Pieces down(rows, simd::tile_height(whole_.count > 0 ? vectors : last_vectors));
-    for (int row = 0; row < rows;) {
+  /// Of `part`, this takes all but the right operand.
+  void multiply(const Multiplication& part, bool down, bool distant) const {
+    if (down) return multiply_down(part, distant);
+    multiply_across(part, distant);
+  }
+
+ private:
+  /// Takes the tiles strip by strip, so that each is loaded once.
+  void multiply_across(const Multiplication& part, bool distant) const {
+    const simd::Pieces down = strips(part);
+    for (int row = 0; row < part.rows;) {
       const int height = row < down.large_end ? down.small + 1 : down.small;
-      const Strip strip{left.from(row, 0), out.from(row, 0), depth, distant};
-      if (whole_.count > 0) simd::kernel_for_tile<Tiles>(height, vectors)(strip, whole_);
-      if (rest_.count > 0) simd::kernel_for_tile<Tiles>(height, last_vectors)(strip, rest_);
+      if (panels_ > 0)
+        run(walk(part, row, 0, panels_, {0, panel_step_, width_ * part.out.cells.col_step}), height, distant);
+      if (rest_cols_ > 0) run(walk(part, row, panels_, 1, {}), height, distant);
       row += height;
     }
   }
 
- private:
+  /// Takes them panel by panel.
+  void multiply_down(const Multiplication& part, bool distant) const {
+    const simd::Pieces down = strips(part);
+    const auto stack = [&](int panel, int row, int end, int height) {
+      const Advance advance{height * part.left.row_step, 0, height * part.out.cells.row_step};
+      if (row < end) run(walk(part, row, panel, (end - row) / height, advance), height, distant);
+    };
+    for (int panel = 0; panel < panels_ + (rest_cols_ > 0 ? 1 : 0); ++panel) {
+      stack(panel, 0, down.large_end, down.small + 1);
+      stack(panel, down.large_end, static_cast<int>(part.rows), down.small);
+    }
+  }
+
   static Index panel_step(int depth, int width) { return packed_step(depth * width); }
 
-  int width_;
-  Columns whole_, rest_;
+  [[nodiscard]] simd::Pieces strips(const Multiplication& part) const {
+    return {static_cast<int>(part.rows),
+            simd::tile_height(ceil_div(panels_ > 0 ? width_ : rest_cols_, lanes))};
+  }
+
+  [[nodiscard]] INDWELL_PORTABLE Walk walk(const Multiplication& part, int row, int panel, int tiles,
+                                           Advance advance) const {
+    const bool whole = panel < panels_;
+    return {part.left.from(row, 0),
+            whole ? first_.data + panel * panel_step_ : rest_.data,
+            whole ? first_.row_step : rest_.row_step,
+            part.out.from(row, panel * width_),
+            static_cast<int>(part.depth),
+            whole ? width_ : rest_cols_,
+            tiles,
+            advance};
+  }
+
+  int width_, panels_, rest_cols_;
+  Input first_, rest_;
+  Index panel_step_;
+};
+
+/// How a part meets the caches. None of it changes the order of any sum.
+struct Blocking {
+  int width;       ///< of a panel
+  int block_cols;  ///< of the right operand
+  bool pack_left, pack_right;
+  bool distant;     ///< tiles should ask ahead for their operands
+  bool down;        ///< a panel is worth keeping near, rather than a strip
+  int band;         ///< rows of the left operand that are packed, or meet all panels, together
+  bool keep_bands;  ///< packed, as more blocks will need them
+  Index stack;      ///< rows for which the right operand is packed once
+
+  Blocking(const Multiplication& part, int depth) : width(simd::tile_width(part.rows) * lanes) {
+    constexpr int short_band = 96, most_bands = 16;
+    const Index rows = part.rows, cols = part.cols, right_values = cols * depth;
+    const bool large_right = right_values > nearest_values, tall = rows > 2 * usual_height;
+    const bool from_memory = (rows + cols) * part.depth + rows * cols > 2 * cached_values();
+    // A smaller right operand is packed only for many strips, so that its rows do not collide in the cache.
+    const bool repays_packing = large_right
+                                    ? tall || (from_memory && rows > usual_height)
+                                    : 2 * right_values > nearest_values && rows >= short_band && cols > width;
+    pack_right = part.right.col_step != 1 || repays_packing;
+    pack_left = part.left.col_step != 1 && rows * depth > nearest_values &&
+                (rows > 2 * line || part.left.row_step != 1);
+    distant = from_memory || large_right;
+
+    block_cols = static_cast<int>(cols);
+    if (large_right) {
+      const Index panels = ceil_div<Index>(cols, width),
+                  most = ceil_div<Index>(cached_values(), depth * width);
+      block_cols = static_cast<int>(ceil_div(panels, ceil_div(panels, most)) * width);
+    }
+    down = tall && (block_cols < 2 * width || (!distant && depth >= 32));
+    band = pack_left || (down && distant && block_cols > width) ? short_band : short_band << 10;
+    keep_bands = pack_left && block_cols < cols;
+    stack =
+        keep_bands ? round_up<Index>(ceil_div(rows, ceil_div<Index>(rows, most_bands * band)), band) : rows;
+  }
 };
 
 inline void multiply_in_tiles(const Multiplication& part, int depth_block, Scratch& scratch) {
-  const auto [left, right, out, rows, cols, depth] = part;
-  const int width = simd::tile_width(rows) * lanes;
-  const Index right_values = cols * depth_block;
-  const bool distant = right_values > nearest_values || rows * cols > 8 * nearest_values;
-  const bool pack_right = right.col_step != 1 || (right_values > nearest_values && rows > 2 * usual_height);
-  const bool pack_left =
-      left.col_step != 1 && rows * depth_block > nearest_values && (rows > 2 * line || left.row_step != 1);
+  const auto& [left, right, out, rows, cols, depth] = part;
+  const Blocking how(part, depth_block);
+  const Index right_room =
+      RightBlock::room(depth_block, how.pack_right ? how.block_cols : how.width, how.width);
+  const Index left_rows = how.pack_left ? piece(0, rows, how.keep_bands ? how.stack : how.band) : 0;
+  float* memory = scratch.reserve(right_room + left_rows * packed_step(depth_block));
 
-  int block_cols = static_cast<int>(cols);
-  if (right_values > nearest_values) {
-    const Index panels = ceil_div<Index>(cols, width), most = cached_values() / (depth_block * width) + 1;
-    block_cols = static_cast<int>(ceil_div(panels, ceil_div(panels, most)) * width);
-  }
-  // The left operand is packed a band at a time, and a stack of bands is kept if more blocks will need it.
-  const int band = pack_left ? 96 : 96 << 10;
-  const bool keep_bands = pack_left && block_cols < cols;
-  const Index stack =
-      keep_bands ? round_up<Index>(ceil_div(rows, ceil_div<Index>(rows, 16 * band)), band) : rows;
-  const Index left_step = packed_step(depth_block);
-  const Index right_room = RightBlock::room(depth_block, pack_right ? block_cols : width, width);
-  float* right_memory =
-      scratch.reserve(right_room + (pack_left ? piece(0, rows, keep_bands ? stack : band) * left_step : 0));
-
-  for (Index top = 0; top < rows; top += stack) {
-    const Index bottom = top + stack < rows ? top + stack : rows;
+  for (Index top = 0; top < rows; top += how.stack) {
+    const Index bottom = top + how.stack < rows ? top + how.stack : rows;
     for (Index k = 0; k < depth; k += depth_block) {
-      const int terms = piece(k, depth, depth_block);
-      for (Index col = 0; col < cols; col += block_cols) {
-        const RightBlock block(right.from(k, col), terms, piece(col, cols, block_cols), width, pack_right,
-                               right_memory);
-        for (Index row = top; row < bottom; row += band) {
-          const int height = piece(row, bottom, band);
-          Input strips = left.from(row, k);
-          if (pack_left) {
-            float* memory = right_memory + right_room + (keep_bands ? (row - top) * left_step : 0);
-            strips =
-                col == 0 ? packed_by_rows(strips, height, terms, memory) : Input{memory, packed_step(terms)};
+      const int terms = piece(k, depth, depth_block), step = packed_step(terms);
+      for (Index col = 0; col < cols; col += how.block_cols) {
+        const int count = piece(col, cols, how.block_cols);
+        const RightBlock block(right.from(k, col), terms, count, how.width, how.pack_right, memory);
+        for (Index row = top; row < bottom; row += how.band) {
+          const int height = piece(row, bottom, how.band);
+          Multiplication band{left.from(row, k), {}, out.from(row, col, k), height, count, terms};
+          if (how.pack_left) {
+            float* packed = memory + right_room + (how.keep_bands ? (row - top) * step : 0);
+            band.left = col == 0 ? packed_by_rows(band.left, height, terms, packed) : Input{packed, step};
           }
-          block.multiply(strips, height, terms, out.from(row, col, k), distant);
+          block.multiply(band, how.down, how.distant);
         }
       }
     }
   }
 }
 
-/// Reads a few rows of the right operand at a time, from end to end, as memory delivers them fastest.
-inline void multiply_in_sweeps(const Multiplication& part, int depth_block, Scratch& scratch) {
-  constexpr int sweep_depth = 8;
-  const auto [left, right, out, rows, cols, depth] = part;
-  const int width = simd::tile_width(rows) * lanes;
-  const int block_cols = round_up(piece(0, cols, rows <= 2 ? 2048 : 1024), width);
-  const int step = packed_step(block_cols);
-  float* sums = scratch.reserve(rows * step + RightBlock::room(sweep_depth, width, width));
-  for (Index col = 0; col < cols; col += block_cols) {
-    const int count = piece(col, cols, block_cols);
-    for (Index first = 0; first < depth; first += depth_block) {
-      const int terms = piece(first, depth, depth_block);
-      for (int k = 0; k < terms; k += sweep_depth) {
-        const int few = piece(k, terms, sweep_depth);
-        const RightBlock block(right.from(first + k, col), few, count, width, false, sums + rows * step);
-        block.multiply(left.from(0, first + k), static_cast<int>(rows), few,
-                       Output{{sums, step}}.from(0, 0, k), false);
+/// Takes each tile through many small matrices at once, `advance` apart, which shares out the cost of
+/// starting.
+inline void multiply_small_batch(const Multiplication& part, Index batch, Advance advance, Scratch& scratch) {
+  const int rows = static_cast<int>(part.rows), cols = static_cast<int>(part.cols),
+            depth = static_cast<int>(part.depth);
+  const int padded = round_up(cols, lanes), vectors = padded / lanes;
+  const int width = lanes * ceil_div(vectors, ceil_div(vectors, vectors == 3 ? 3 : simd::tile_width(rows)));
+  const simd::Pieces down(rows, simd::tile_height(width / lanes));
+  const int chunk = 1 + static_cast<int>(nearest_values / 2) / (depth * (rows + padded) + rows * cols);
+  const bool packed = part.right.col_step != 1 || padded != cols;
+  float* memory = scratch.reserve(chunk * depth * padded);
+  for (Index first = 0; first < batch; first += chunk) {
+    Walk walk{part.left,
+              part.right.data + first * advance.right,
+              part.right.row_step,
+              part.out,
+              depth,
+              0,
+              piece(first, batch, chunk),
+              advance};
+    if (packed) {
+      const bool joined = advance.right == depth * part.right.row_step;
+      for (int index = 0; index < (joined ? 1 : walk.tiles); ++index) {
+        pack({walk.right + index * advance.right, part.right.row_step, part.right.col_step},
+             joined ? walk.tiles * depth : depth, cols, {memory + index * depth * padded, padded, 0});
       }
-      write_sums(sums, step, static_cast<int>(rows), count, out.from(0, col, first));
+      walk.right = memory;
+      walk.right_step = padded;
+      walk.advance.right = depth * padded;
+    }
+    for (int col = 0; col < cols; col += width) {
+      if (col > 0) walk.right += width;
+      walk.cols = piece(col, cols, width);
+      for (int row = 0; row < rows;) {
+        const int height = row < down.large_end ? down.small + 1 : down.small;
+        walk.left.data = part.left.at(row, 0) + first * advance.left;
+        walk.out.cells.data = part.out.cells.at(row, col) + first * advance.out;
+        run(walk, height, false);
+        row += height;
+      }
     }
   }
 }
