@@ -1,6 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
-project(train_network CXX)
+project(indwell_examples CXX)
 
 find_package(indwell 0.1 REQUIRED)
-add_executable(train_network train_network.cpp)
-target_link_libraries(train_network PRIVATE indwell::indwell)
+enable_testing()
+foreach(example multiply train_network)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE indwell::indwell)
+  add_test(NAME ${example} COMMAND ${example})
+endforeach()

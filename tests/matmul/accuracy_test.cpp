@@ -102,6 +102,11 @@ TEST_P(MatmulTest, TileEdgesAndPrimes) {
   }
 }
 
+TEST_P(MatmulTest, MoreThanOneThreadPacksAtOnce) {
+  EXPECT_TRUE(multiplies({{1543, 257, 531}, Kind::integers, by_columns}, on_the_device(),
+                         {.device = GetParam().device, .threads = 1}));
+}
+
 TEST_P(MatmulTest, SkinnyShapes) {
   for (const Shape shape : {Shape{1, 20'011, 1},
                             {301, 523, 1},

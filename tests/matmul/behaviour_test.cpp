@@ -7,6 +7,7 @@
 #include <limits>
 #include <thread>
 
+#include "core/simd.hpp"
 #include "indwell/error.hpp"
 #include "matmul/support.hpp"
 
@@ -120,6 +121,16 @@ TEST_P(MatmulTest, ServesSeveralCallersAtOnce) {
   }
 }
 
+TEST_P(MatmulTest, KeepsSubnormalsThoughItsCallerFlushesThem) {
+  const Case problem{{70, 70, 70}, Kind::subnormal_factor};
+  const Operands operands(problem);
+  const Array result = [&] {
+    const FlushDenormals flush;
+    return multiply(operands, {});
+  }();
+  EXPECT_TRUE(is_product(problem, operands, result));
+}
+
 TEST_P(MatmulTest, WorksAfterFork) {
   if (GetParam().device.is_cuda()) GTEST_SKIP() << "CUDA does not survive a fork";
   const auto works = [] {
@@ -144,7 +155,11 @@ TEST_P(MatmulTest, StopsWhenCancelledAndThenWorksAgain) {
   constexpr std::int64_t depth = std::int64_t{1} << 46;
   for (const int size : {1, 300}) {
     Matrix c(size, size);
-    const RunOptions run{.device = Device::cpu(), .cancelled = [] { return true; }};
+    const auto after_a_product_of_its_own = [] {
+      EXPECT_TRUE(multiplies({{100, 110, 120}, Kind::integers}));
+      return true;
+    };
+    const RunOptions run{.device = Device::cpu(), .cancelled = after_a_product_of_its_own};
     EXPECT_THROW(matmul({&one, size, depth, 0, 0}, {&one, depth, size, 0, 0}, strided(c), {}, run),
                  Cancelled);
   }
