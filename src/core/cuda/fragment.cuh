@@ -77,12 +77,13 @@ inline constexpr bool has_float64_cores = true;
 inline constexpr bool has_float64_cores = false;
 #endif
 
-/// Adds a product of 16 lines and 8, of depth 8, in IEEE arithmetic. `a` is laid out as a `Strip`.
-__device__ __forceinline__ void multiply_add_float64(double (&sum)[4], const double (&a)[4], double b0,
-                                                     double b1) {
-  asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+/// Adds a product of 16 lines and 8, of depth 4, in IEEE arithmetic. A member has one depth of lines `quad`
+/// and `quad + 8` of the first, and of line `quad` of the second.
+__device__ __forceinline__ void multiply_add_float64(double (&sum)[4], double upper, double lower,
+                                                     double col) {
+  asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
       : "+d"(sum[0]), "+d"(sum[1]), "+d"(sum[2]), "+d"(sum[3])
-      : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b0), "d"(b1));
+      : "d"(upper), "d"(lower), "d"(col));
 }
 
 /// Adds the product, whose rows are `a`'s lines and whose columns are `b`'s, to `sums` and `corrections`

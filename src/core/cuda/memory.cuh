@@ -14,6 +14,11 @@ namespace indwell::gpu {
 __device__ __forceinline__ float4& as_float4(float* data) { return *reinterpret_cast<float4*>(data); }
 __device__ __forceinline__ float4 load4(const float* data) { return *reinterpret_cast<const float4*>(data); }
 
+/// Starts to bring the cache line into the L2 cache.
+__device__ __forceinline__ void prefetch(const float* global) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+}
+
 /// The block's one `T` in shared memory. It starts uninitialised, whatever defaults `T` has.
 template <class T>
 __device__ __forceinline__ T& static_shared() {

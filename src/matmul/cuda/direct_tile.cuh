@@ -21,35 +21,37 @@ class DirectTile {
   static constexpr int a_floats = Part::SlabA::floats, stage_floats = a_floats + Part::SlabB::floats;
   static constexpr int most_kilobytes =
       Layout::shape.worker == Worker::thread ? 64 : 224 / Layout::shape.resident;
-  static constexpr int stages = std::min(4, (most_kilobytes << 10) / (4 * stage_floats));
+  static constexpr int stages = std::min(3, (most_kilobytes << 10) / (4 * stage_floats));
 
  public:
   using Threads = gpu::Team<1, threads>;
-  static constexpr int shared_bytes =
-      4 * std::max(stages * stage_floats, Layout::shares* Layout::share_floats);
+  /// A short product leaves the rest to the L1 cache, which holds copies that are under way.
+  static constexpr int shared_bytes(int depth = stages * slab) {
+    const int used = std::min(stages, ceil_div(depth, slab));
+    return 4 * std::max(used * stage_floats, Layout::shares * Layout::share_floats);
+  }
 
   /// Writes the tile's rows that have their bit in `*only`, or all.
   __device__ __forceinline__ void run(const Work& work, const Task& task,
                                       const std::uint64_t* only = nullptr) {
-    multiply(work, task);
+    Part part(work, ring_, ring_ + a_floats);
+    multiply(work, task, part);
     Threads::sync();
-    part_.hand_in(ring_);
+    part.hand_in(ring_);
     Threads::sync();
 
     constexpr int count = ceil_div(rows * cols, threads);
     const Walk walk = Walk::of<rows, cols, threads>(work.c, threadIdx.x);
     if (rows * cols < threads && threadIdx.x >= rows * cols) return;
     float values[count];
-    gpu::Shared place = ring_ + walk.row * Layout::share_pitch + walk.col;
-#pragma unroll
-    for (int i = 0; i < count; ++i, place += walk.step * (walk.downward ? Layout::share_pitch : 1))
-      values[i] = sum_of_shares<Layout::shares>(place);
+    walk.read<rows, cols, threads, Layout::share_pitch>(
+        ring_, values, [](gpu::Shared place) { return sum_of_shares<Layout::shares>(place); });
     write(work.c, task.output, walk.from(task.row, task.col), values,
           only != nullptr ? walk.among<count>(*only) : ~0U);
   }
 
  private:
-  __device__ __forceinline__ void multiply(const Work& work, const Task& task) {
+  __device__ __forceinline__ void multiply(const Work& work, const Task& task, Part& part) const {
     SlabLoader<typename Part::SlabA> left(work.a, task, task.row);
     SlabLoader<typename Part::SlabB> right(work.b, task, task.col);
     gpu::await_predecessor();
@@ -64,13 +66,14 @@ class DirectTile {
         Threads::sync();
       }
       if (k + ahead < task.depth) {
-        left.start_next(work.a, ring_ + stage * stage_floats);
-        right.start_next(work.b, ring_ + stage * stage_floats + a_floats);
+        left.start_next(work.a, work.a.count - task.row, task.depth - k - ahead,
+                        ring_ + stage * stage_floats);
+        right.start_next(work.b, work.b.count - task.col, task.depth - k - ahead,
+                         ring_ + stage * stage_floats + a_floats);
       }
       gpu::commit_copies();
       stage = stage + 1 == stages ? 0 : stage + 1;
-      const gpu::Shared ready = ring_ + stage * stage_floats;
-      if (k >= 0) part_.add(work, ready, ready + a_floats, k, task.depth);
+      if (k >= 0) part.add(work, stage * stage_floats, k, task.depth);
     }
   }
 
@@ -85,7 +88,6 @@ class DirectTile {
   }
 
   gpu::Shared ring_ = gpu::Shared(gpu::dynamic_shared()).pinned();
-  Part part_;
 };
 
 using CellTile = DirectTile<0>;

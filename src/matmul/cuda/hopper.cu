@@ -143,6 +143,8 @@ __device__ __forceinline__ void consume(const PackedWork& job, const Tiling& til
     const Task task = tiling.task(job.work, index);
     WarpSums<Cols, Kind> sums;
     gpu::await_predecessor();
+    prefetch<PackedWork::tile_rows, Cols, 32 * consumer_warps>(job.work.c, task,
+                                                               static_cast<int>(threadIdx.x));
 #pragma unroll 1
     for (int left = task.depth; left > 0; left -= Packed::run) {
       ring.full().wait_in_block(ring.round());

@@ -1,6 +1,7 @@
 // The last steps of every kernel: from sums to the result in global memory.
 #pragma once
 
+#include "core/cuda/memory.cuh"
 #include "matmul/cuda/work.hpp"
 
 namespace indwell::product {
@@ -24,6 +25,16 @@ struct Walk {
     return {top + row, left + col, step, downward};
   }
 
+  /// Sets each of `values` to `load(place)`, for its place in a row-major tile in shared memory.
+  template <int Rows, int Cols, int Threads, int Pitch, int Count, class Load>
+  __device__ __forceinline__ void read(gpu::Shared tile, float (&values)[Count], Load load) const {
+    const auto every = [&](int apart) {
+#pragma unroll
+      for (int i = 0; i < Count; ++i) values[i] = load(tile + row * Pitch + col + i * apart);
+    };
+    downward ? every(Threads / Cols * Pitch) : every(Threads / Rows);
+  }
+
   /// A bit for each of the first `Count` values whose row has its bit in `rows`.
   template <int Count>
   [[nodiscard]] __device__ unsigned among(std::uint64_t rows) const {
@@ -42,22 +53,38 @@ struct Walk {
   }
 };
 
+/// Asks the L2 cache for what `write` will read of a tile. `Threads` threads call it.
+template <int Rows, int Cols, int Threads>
+__device__ __forceinline__ void prefetch(const Output& c, const Task& task, int thread) {
+  const float* terms = c.beta != 0 ? c.data : c.finish.factors;
+  if (terms == nullptr) return;
+  constexpr int line = 32;
+#pragma unroll 1
+  for (int index = thread * line; index < Rows * Cols; index += Threads * line) {
+    const int row = task.row + (c.row_major ? index / Cols : index % Rows);
+    const int col = task.col + (c.row_major ? index % Cols : index / Rows);
+    if (row < c.rows && col < c.cols) gpu::prefetch(terms + c.offset(task.output, row, col));
+  }
+}
+
 /// Scales, finishes and stores those of `sums` that have their bit in `wanted`. Each step reads all that it
 /// needs before anything is written, so that the loads overlap.
 template <int Count>
 __device__ __forceinline__ void write(const Output& c, int matrix, Walk walk, float (&sums)[Count],
                                       unsigned wanted = ~0U) {
   wanted &= walk.inside(c);
-  const std::int64_t first = matrix * c.batch_stride + walk.row * c.row_stride + walk.col * c.col_stride;
-  const std::int64_t step = walk.step * (walk.downward ? c.row_stride : c.col_stride);
+  const std::int64_t first = c.offset(matrix, walk.row, walk.col);
+  const std::int64_t step = static_cast<unsigned>(walk.step) * (walk.downward ? c.row_stride : c.col_stride);
   const auto combine = [&](const float* terms, std::int64_t stride, auto how) {
 #pragma unroll
     for (int i = 0; i < Count; ++i, terms += stride)
       sums[i] = how(sums[i], (wanted >> i & 1) != 0 ? *terms : 0);
   };
   const Finish& finish = c.finish;
+  if (c.alpha != 1) {
 #pragma unroll
-  for (float& sum : sums) sum *= c.alpha;
+    for (float& sum : sums) sum *= c.alpha;
+  }
   if (c.beta != 0)
     combine(c.data + first, step, [&](float sum, float old) { return fmaf(c.beta, old, sum); });
   if (finish.biases != nullptr) {
@@ -70,11 +97,15 @@ __device__ __forceinline__ void write(const Output& c, int matrix, Walk walk, fl
       return sum * (finish.factors_are_gates ? select(factor > 0, 1, 0) : factor);
     });
   }
-  float* place = c.data + first;
+  const auto store = [&](unsigned which) {
+    float* place = c.data + first;
 #pragma unroll
-  for (int i = 0; i < Count; ++i, place += step) {
-    if ((wanted >> i & 1) != 0) *place = sums[i];
-  }
+    for (int i = 0; i < Count; ++i, place += step) {
+      if ((which >> i & 1) != 0) *place = sums[i];
+    }
+  };
+  constexpr unsigned all = ~0U >> (32 - Count);
+  Count > 4 && __all_sync(__activemask(), (wanted & all) == all) ? store(all) : store(wanted);
 }
 
 }  // namespace indwell::product

@@ -24,8 +24,7 @@ __device__ __forceinline__ void fetch(const Lines& lines, int depth, int matrix,
   const int lines_left = lines.count - first_line - line, depth_left = depth - first_depth - offset;
   const int left = (by_lines ? depth_left : lines_left) <= 0 ? 0 : by_lines ? lines_left : depth_left;
   const std::int64_t stride = step * (by_lines ? lines.line_stride : lines.depth_stride);
-  const float* source = lines.data + matrix * lines.batch_stride + (first_line + line) * lines.line_stride +
-                        (first_depth + offset) * lines.depth_stride;
+  const float* source = lines.at(matrix, first_line + line, first_depth + offset);
   gpu::await_predecessor();
   gpu::release_successor();
   float values[side / step];

@@ -38,17 +38,20 @@ class ThreadPart {
   using SlabA = TurnedSlab<Layout::shape.rows, slab>;
   using SlabB = TurnedSlab<Layout::shape.cols, slab>;
 
-  /// Adds the slabs that start at `k` of `depth`.
-  __device__ __forceinline__ void add(const Work& /*work*/, gpu::Shared a_slab, gpu::Shared b_slab, int k,
-                                      int depth) {
+  __device__ ThreadPart(const Work& /*work*/, gpu::Shared a_slab, gpu::Shared b_slab)
+      : a_((a_slab + SlabA::at(false, row(), slice())).pinned()),
+        b_((b_slab + SlabB::at(false, col(), slice())).pinned()) {}
+
+  /// Adds the slabs that lie `stage` floats after the first, and start at `k` of `depth`.
+  __device__ __forceinline__ void add(const Work& /*work*/, int stage, int k, int depth) {
 #pragma unroll
     for (int offset = 0; offset < slab; offset += slices) {
       if (offset % (8 * slices) == 0 && offset > 0 && k + offset >= depth) break;
       float a[rows], b[cols];
 #pragma unroll
       for (int i = 0; i < rows; i += run)
-        (a_slab + SlabA::at(false, row(i), slice() + offset)).template load<run>(a + i);
-      (b_slab + SlabB::at(false, col(), slice() + offset)).template load<cols>(b);
+        (a_ + stage + SlabA::at(false, i * down, offset)).template load<run>(a + i);
+      (b_ + stage + SlabB::at(false, 0, offset)).template load<cols>(b);
       for_each_sum([&](int i, int j) { recent_[i][j] = fmaf(a[i], b[j], recent_[i][j]); });
     }
     if ((k + slab) % (most_terms * slices) == 0 || k + slab >= depth) {
@@ -76,7 +79,7 @@ class ThreadPart {
   }
 
   __device__ static int slice() { return static_cast<int>(threadIdx.x / (down * across)); }
-  __device__ static int row(int i) {
+  __device__ static int row(int i = 0) {
     const unsigned place =
         squares ? threadIdx.x / 2 % 2 + threadIdx.x / (2 * across) * 2 : threadIdx.x / across;
     return static_cast<int>(place % down * run) + i / run * run * down + i % run;
@@ -85,6 +88,7 @@ class ThreadPart {
     return static_cast<int>((squares ? threadIdx.x % 2 + threadIdx.x / 4 * 2 : threadIdx.x) % across * cols);
   }
 
+  gpu::Shared a_, b_;
   float sums_[rows][cols] = {}, recent_[rows][cols] = {};
 };
 
@@ -98,24 +102,15 @@ class WarpPart {
   using SlabA = StraightSlab<Layout::shape.rows, Layout::shape.slab, rows>;
   using SlabB = StraightSlab<Layout::shape.cols, Layout::shape.slab, cols>;
 
-  __device__ __forceinline__ void add(const Work& work, gpu::Shared a_slab, gpu::Shared b_slab, int k,
-                                      int depth) {
-    const int first = 8 * slice() + 2 * gpu::member();
-    a_slab += SlabA::at(work.a.along_depth, row() + rows * gpu::quad(), first);
-    b_slab += SlabB::at(work.b.along_depth, col() + cols * gpu::quad(), first);
-#pragma unroll
-    for (int offset = 0; offset < Layout::shape.slab; offset += 8 * Layout::slices) {
-      if (offset % (16 * Layout::slices) == 0 && offset > 0 && k + offset >= depth) break;
-      float a[2][rows], b[2][cols];
-      read<SlabA>(work.a.along_depth, a_slab, offset, a);
-      read<SlabB>(work.b.along_depth, b_slab, offset, b);
-#pragma unroll
-      for (int i = 0; i < rows; i += 2) {
-#pragma unroll
-        for (int j = 0; j < cols; ++j)
-          gpu::multiply_add_float64(sums_[i / 2][j], {a[0][i], a[0][i + 1], a[1][i], a[1][i + 1]}, b[0][j],
-                                    b[1][j]);
-      }
+  __device__ WarpPart(const Work& work, gpu::Shared a_slab, gpu::Shared b_slab)
+      : a_((a_slab + SlabA::at(work.a.along_depth, row() + rows * gpu::quad(), first_depth())).pinned()),
+        b_((b_slab + SlabB::at(work.b.along_depth, col() + cols * gpu::quad(), first_depth())).pinned()) {}
+
+  __device__ __forceinline__ void add(const Work& work, int stage, int k, int depth) {
+    if (work.a.along_depth) {
+      work.b.along_depth ? add<true, true>(stage, depth - k) : add<true, false>(stage, depth - k);
+    } else {
+      work.b.along_depth ? add<false, true>(stage, depth - k) : add<false, false>(stage, depth - k);
     }
   }
 
@@ -133,10 +128,26 @@ class WarpPart {
   }
 
  private:
-  template <class Slab, int Count>
-  __device__ __forceinline__ static void read(bool along_depth, gpu::Shared mine, int k,
-                                              float (&values)[2][Count]) {
-    if (along_depth) {
+  template <bool AAlongDepth, bool BAlongDepth>
+  __device__ __forceinline__ void add(int stage, int depth_left) {
+#pragma unroll
+    for (int offset = 0; offset < Layout::shape.slab; offset += 8 * Layout::slices) {
+      // The test also keeps the compiler from loading so far ahead that it spills, which costs a tenth.
+      if (offset > 0 && offset >= depth_left) break;
+      float a[2][rows], b[2][cols];
+      read<SlabA, AAlongDepth>(a_ + stage, offset, a);
+      read<SlabB, BAlongDepth>(b_ + stage, offset, b);
+#pragma unroll
+      for (int product = 0; product < rows * cols; ++product) {
+        const int half = product / (rows / 2 * cols), i = product / cols % (rows / 2), j = product % cols;
+        gpu::multiply_add_float64(sums_[i][j], a[half][2 * i], a[half][2 * i + 1], b[half][j]);
+      }
+    }
+  }
+
+  template <class Slab, bool AlongDepth, int Count>
+  __device__ __forceinline__ static void read(gpu::Shared mine, int k, float (&values)[2][Count]) {
+    if constexpr (AlongDepth) {
 #pragma unroll
       for (int i = 0; i < Count; ++i) {
         const float2 pair = (mine + Slab::at(true, i, k)).load2();
@@ -151,9 +162,11 @@ class WarpPart {
 
   __device__ static int warp() { return static_cast<int>(threadIdx.x / 32); }
   __device__ static int slice() { return warp() / (Layout::down * Layout::across); }
+  __device__ static int first_depth() { return 8 * slice() + 2 * gpu::member(); }
   __device__ static int row() { return warp() / Layout::across % Layout::down * 8 * rows; }
   __device__ static int col() { return warp() % Layout::across * 8 * cols; }
 
+  gpu::Shared a_, b_;
   double sums_[rows / 2][cols][4] = {};
 };
 

@@ -99,7 +99,7 @@ void launch(const gpu::Scope& scope, const PackedWork& job) {
   scope.launch(multiply_portably<Kind>,
                {.blocks = static_cast<int>(tiling.count),
                 .threads = threads,
-                .shared_bytes = std::max(4 * Stage<cols, Kind>::floats, CellTile::shared_bytes),
+                .shared_bytes = std::max(4 * Stage<cols, Kind>::floats, CellTile::shared_bytes()),
                 .early = true},
                job, tiling);
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/cuda/memory.cuh"
+#include "core/cuda/sync.cuh"
 #include "matmul/cuda/tiles.hpp"
 #include "matmul/cuda/work.hpp"
 
@@ -45,38 +46,41 @@ class SlabLoader {
 
  public:
   __device__ SlabLoader(const Lines& lines, const Task& task, int first_line) {
-    const float* corner = lines.data + task.input * lines.batch_stride + first_line * lines.line_stride +
-                          task.first_depth * lines.depth_stride;
+    int line = 0, depth = 0;
     with_pattern(lines, [&]<class Pattern>(Pattern) {
-      const int line = Pattern::line(threadIdx.x), depth = Pattern::depth(threadIdx.x);
-      next_ = corner + line * lines.line_stride + depth * lines.depth_stride;
-      place_ = Slab::at(Pattern::along_depth, line, depth);
-      lines_left_ = lines.count - first_line - line;
-      depth_left_ = task.depth - depth;
+      line = Pattern::line(threadIdx.x);
+      depth = Pattern::depth(threadIdx.x);
     });
+    next_ = lines.at(task.input, first_line + line, task.first_depth + depth);
   }
 
-  __device__ __forceinline__ void start_next(const Lines& lines, gpu::Shared slab) {
+  /// `lines_left` and `depth_left` count from the slab's corner to the matrix's edges. All but the address is
+  /// worked out anew each time, as the sums need the registers.
+  __device__ __forceinline__ void start_next(const Lines& lines, int lines_left, int depth_left,
+                                             gpu::Shared slab) {
+    const int thread = gpu::fresh_thread_index();
     with_pattern(lines, [&]<class Pattern>(Pattern) {
-      if (Pattern::depths > Slab::depth && Pattern::depth(threadIdx.x) >= Slab::depth) return;
-      if (Pattern::lines > Slab::count && Pattern::line(threadIdx.x) >= Slab::count) return;
+      const int line = Pattern::line(thread), depth = Pattern::depth(thread);
+      if (Pattern::depths > Slab::depth && depth >= Slab::depth) return;
+      if (Pattern::lines > Slab::count && line >= Slab::count) return;
       // A thread's values lie at one depth, or else in one line.
       constexpr bool by_lines = Pattern::lines < Slab::count;
       constexpr int step = by_lines ? Pattern::lines : Pattern::depths;
       const std::int64_t stride = step * (by_lines ? lines.line_stride : lines.depth_stride);
-      const int left = (by_lines ? depth_left_ : lines_left_) <= 0 ? 0 : by_lines ? lines_left_ : depth_left_;
+      const bool outside = by_lines ? depth >= depth_left : line >= lines_left;
+      const int left = outside ? 0 : by_lines ? lines_left - line : depth_left - depth;
+      const gpu::Shared first = slab + Slab::at(Pattern::along_depth, line, depth);
       const float* source = next_;
 #pragma unroll
       for (int offset = 0; offset < (by_lines ? Slab::count : Slab::depth);
            offset += step, source += stride) {
         const gpu::Shared place =
-            slab + place_ + Slab::at(Pattern::along_depth, by_lines ? offset : 0, by_lines ? 0 : offset);
+            first + Slab::at(Pattern::along_depth, by_lines ? offset : 0, by_lines ? 0 : offset);
         Pattern::width == 4 ? place.copy4_async(source, offset < left)
                             : place.copy_async(source, offset < left);
       }
     });
     next_ += Slab::depth * lines.depth_stride;
-    depth_left_ -= Slab::depth;
   }
 
  private:
@@ -122,7 +126,6 @@ class SlabLoader {
   }
 
   const float* next_ = nullptr;
-  int place_ = 0, lines_left_ = 0, depth_left_ = 0;
 };
 
 }  // namespace indwell::product

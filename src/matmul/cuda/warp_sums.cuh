@@ -89,10 +89,7 @@ class WarpSums {
       }
       __syncwarp();
       float values[rows];
-      gpu::Shared place = scratch + walk.row * pitch + walk.col;
-#pragma unroll
-      for (int i = 0; i < rows; ++i, place += walk.step * (walk.downward ? pitch : 1))
-        values[i] = place.load();
+      walk.read<rows, chunk, 32, pitch>(scratch, values, [](gpu::Shared place) { return place.load(); });
       __syncwarp();
       write(c, task.output, walk.from(row, task.col + first), values, wanted);
     }

@@ -17,6 +17,11 @@ struct Lines {
   bool along_depth = false;
   /// Whether, in that direction, they come in whole and aligned float4s.
   bool in_fours = false;
+
+  /// Unsigned indices make for half the instructions, which a short tile notices.
+  [[nodiscard]] INDWELL_PORTABLE const float* at(unsigned matrix, unsigned line, unsigned depth) const {
+    return data + (matrix * batch_stride + line * line_stride + depth * depth_stride);
+  }
 };
 
 /// Steps that a network layer takes with each result, in this order, while it is still in a register.
@@ -36,6 +41,10 @@ struct Output {
   Finish finish = {};
   /// The kernels work on the transposed product, so the biases go with their rows.
   bool transposed = false;
+
+  [[nodiscard]] INDWELL_PORTABLE std::int64_t offset(unsigned matrix, unsigned row, unsigned col) const {
+    return matrix * batch_stride + row * row_stride + col * col_stride;
+  }
 };
 
 /// Each matrix of the batch is cut along its depth into `splits` products, and each of those has a matrix of

@@ -48,33 +48,28 @@ int LayeredTrainer::launch() {
   // The run cannot end, but by diverging, before it is out of epochs or of patience.
   int later_epochs =
       std::min(course.epochs - standing.epochs_done - 1, course.options.patience - standing.stale_epochs);
-  const bool one_chunk =
-      course.batch == course.training_rows && course.batch <= rows_ && course.validation_rows == 0;
   steps_.resume(scope_);
+  if (run_.start.last.epoch < 0) steps_.gather(scope_, true);
   Chunk chunk = run_.start.last;
   int count = 0;
   for (; count < run_.chunk_budget && later_epochs >= 0; ++count) {
     chunk = chunk.next(course, rows_);
     const auto [training, starts_batch, ends_batch, ends_epoch] = chunk.marks;
-    const bool gathers = !one_chunk || chunk.epoch == 0;
     const auto [place, fresh] =
-        graphs_.try_emplace({chunk.rows, training, starts_batch, ends_batch, ends_epoch, gathers});
-    if (fresh) record(place->second, chunk, gathers);
+        graphs_.try_emplace({chunk.rows, training, starts_batch, ends_batch, ends_epoch});
+    if (fresh) record(place->second, chunk);
     place->second.launch(scope_.stream());
     if (ends_epoch) --later_epochs;
   }
   return count;
 }
 
-void LayeredTrainer::record(gpu::Graph& graph, const Chunk& chunk, bool gathers) {
+void LayeredTrainer::record(gpu::Graph& graph, const Chunk& chunk) {
   const LayeredSteps::Buffers& buffers = steps_.buffers();
   const std::vector<LayerRows> layers =
       buffers_.fed_with({buffers.features, chunk.rows, buffers.feature_pitch});
-  gpu::Scope main(scope_.device(), graph), side_(scope_.device(), graph);
-  const int V = std::getenv("VARIANT") ? std::atoi(std::getenv("VARIANT")) : 0;
-  gpu::Scope& side = V & 1 ? main : side_;
+  gpu::Scope main(scope_.device(), graph), weights(scope_.device(), graph), biases(scope_.device(), graph);
 
-  steps_.gather(main, gathers ? chunk.rows : 0);
   for (const LayerRows& layer : layers) {
     main_products_.launch(main, layer.forward());
     launch_activation(main, layer);
@@ -86,17 +81,24 @@ void LayeredTrainer::record(gpu::Graph& graph, const Chunk& chunk, bool gathers)
     const bool add = !chunk.marks.starts_batch;
     for (std::size_t index = layers.size(); index-- > 0;) {
       const LayerRows& layer = layers[index];
-      side.follow(main);
+      biases.follow(main);
       if (run_.trained_count > run_.weight_count)
-        side_products_.launch(side, layer.bias_gradients(buffers.gradients, add, one_));
+        bias_products_.launch(biases, layer.bias_gradients(buffers.gradients, add, one_));
       if (index == 0) break;
-      side_products_.launch(side, layer.weight_gradients(buffers.gradients, add));
+      weights.follow(main);
+      weight_products_.launch(weights, layer.weight_gradients(buffers.gradients, add));
       main_products_.launch(main, layer.backward(layers[index - 1]));
     }
     main_products_.launch(main, layers.front().weight_gradients(buffers.gradients, add));
-    main.follow(side);
-    if (chunk.marks.ends_batch) steps_.update(main);
   }
+
+  // The next chunk is fetched beside the update, unless it is this one again.
+  gpu::Scope next(scope_.device(), graph);
+  next.follow(main);
+  steps_.gather(next, chunk.rows < run_.course.training_rows + run_.course.validation_rows);
+  main.follow(weights);
+  main.follow(biases);
+  if (chunk.marks.training && chunk.marks.ends_batch) steps_.update(main);
   if (chunk.marks.ends_epoch) steps_.close_epoch(main);
 }
 

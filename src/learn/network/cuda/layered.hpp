@@ -26,7 +26,7 @@ class LayeredTrainer {
   int launch();
 
  private:
-  void record(gpu::Graph& graph, const Chunk& chunk, bool gathers);
+  void record(gpu::Graph& graph, const Chunk& chunk);
 
   gpu::Scope& scope_;
   const Run& run_;
@@ -34,9 +34,9 @@ class LayeredTrainer {
   LayerBuffers buffers_;
   LayeredSteps steps_;
   const float* one_;
-  ProductQueue main_products_{scope_}, side_products_{scope_};
+  ProductQueue main_products_{scope_}, weight_products_{scope_}, bias_products_{scope_};
   /// Chunks with the same number of rows and the same marks share a graph.
-  std::map<std::tuple<int, bool, bool, bool, bool, bool>, gpu::Graph> graphs_;
+  std::map<std::tuple<int, bool, bool, bool, bool>, gpu::Graph> graphs_;
 };
 
 }  // namespace indwell::network::resident

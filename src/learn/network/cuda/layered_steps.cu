@@ -54,13 +54,13 @@ __device__ __forceinline__ void copy_row(const float* from, int count, float* to
 
 __global__ void __launch_bounds__(threads)
     gather_rows(const __grid_constant__ Run run, const __grid_constant__ Buffers buffers, int most_rows,
-                int rows) {
+                bool fresh) {
   take_turn();
   const Chunk chunk = run.end->last.next(run.course, most_rows);
   if (grid_thread() == 0) *buffers.chunk = chunk;
   const Data& data = run.data;
   const Permutation order = run.course.order(chunk.epoch);
-  for (int row = grid_thread() / 32; row < rows; row += grid_threads() / 32) {
+  for (int row = grid_thread() / 32; fresh && row < chunk.rows; row += grid_threads() / 32) {
     const std::int64_t source = data.row(chunk, order, row);
     const float weight = data.weights != nullptr ? data.weights[source] : 1;
     const float* targets = data.targets + source * data.target_cols;
@@ -93,7 +93,7 @@ template <Rule Kind>
 __global__ void __launch_bounds__(threads)
     update_parameters(const __grid_constant__ Run run, const __grid_constant__ Buffers buffers) {
   take_turn();
-  const StepFactors factors = buffers.chunk->factors;
+  const StepFactors factors = run.end->last.factors;
   const float rate = run.end->standing.rate;
   float penalty = 0;
   for (int index = 4 * grid_thread(); index < run.trained_count; index += 4 * grid_threads()) {
@@ -163,8 +163,8 @@ void LayeredSteps::resume(const gpu::Scope& scope) const {
   scope.launch(resume_run, {.threads = 1}, run_, buffers_);
 }
 
-void LayeredSteps::gather(const gpu::Scope& scope, int rows) const {
-  scope.launch(gather_rows, grid_for(32LL * rows), run_, buffers_, most_rows_, rows);
+void LayeredSteps::gather(const gpu::Scope& scope, bool fresh) const {
+  scope.launch(gather_rows, grid_for(fresh ? 32LL * most_rows_ : 1), run_, buffers_, most_rows_, fresh);
 }
 
 void LayeredSteps::score(const gpu::Scope& scope, float* values, int rows, int pitch) const {

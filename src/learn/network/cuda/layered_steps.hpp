@@ -13,7 +13,7 @@ class LayeredSteps {
     float *features = nullptr, *targets = nullptr, *weights = nullptr;
     int feature_pitch = 0;
     float* gradients = nullptr;    ///< an image
-    Chunk* chunk = nullptr;        ///< the one under way
+    Chunk* chunk = nullptr;        ///< the one that is gathered; scoring makes it the last
     int* epochs_before = nullptr;  ///< this launch
     /// Each warp of the largest grid adds to its own, so that the order of the additions is fixed.
     EpochSums* warp_sums = nullptr;
@@ -26,8 +26,8 @@ class LayeredSteps {
 
   /// Starts a launch.
   void resume(const gpu::Scope& scope) const;
-  /// Moves on to the next chunk, and fetches its `rows`; 0 if they are those of the last.
-  void gather(const gpu::Scope& scope, int rows) const;
+  /// Moves on to the next chunk, and fetches its rows if they are `fresh`.
+  void gather(const gpu::Scope& scope, bool fresh) const;
   /// Adds up the loss, and in training turns the last layer's values into its deltas.
   void score(const gpu::Scope& scope, float* values, int rows, int pitch) const;
   void update(const gpu::Scope& scope) const;
