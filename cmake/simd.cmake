@@ -7,6 +7,11 @@ endif()
 # The shared formulas are written with * and +, which should become fused multiply-adds. The kernels unroll their
 # own loops, and -O3 would only clone them.
 set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS "-ffp-contract=fast;-O2")
+# In unrolled tiles these checks take five sixths of the compile time. Every access is still checked for bounds.
+if(INDWELL_SANITIZE)
+  set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize-address-use-after-scope
+                                                      -fno-sanitize=null,alignment,pointer-overflow,object-size)
+endif()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2_flags -mavx2 -mfma -mf16c -mbmi -mbmi2)

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
+#include <utility>
 
 #include "core/gpu.hpp"
 #include "core/placement.hpp"
@@ -19,7 +20,15 @@ constexpr double cuda_start_seconds = 0.3;
 constexpr double upload_bytes_per_second = 8e9;
 
 std::string gpu_problem(int index) {
-  if constexpr (gpu::built) return gpu::problem(index);
+  if constexpr (gpu::built) {
+    // A card stays usable until a fork, and asking again would cost a small product a tenth of its time.
+    thread_local std::optional<std::pair<int, int>> usable;
+    const std::pair card{index, fork_generation()};
+    if (usable == card) return {};
+    std::string problem = gpu::problem(index);
+    if (problem.empty()) usable = card;
+    return problem;
+  }
   std::error_code ignored;
   return std::filesystem::exists("/dev/nvidiactl", ignored)
              ? "this machine has an NVIDIA GPU, but indwell was built without CUDA; put nvcc on PATH and "

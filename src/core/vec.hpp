@@ -94,6 +94,15 @@ INDWELL_PORTABLE Vec erf(Vec x) {
   return hn::CopySign((Vec(1) - tail).raw, x.raw);
 }
 
+/// Loads a vector's worth of records of 2, 3 or 4 values each, with a vector for each of their fields.
+template <int Fields>
+INDWELL_PORTABLE void load_fields(const float* records, Vec (&fields)[Fields]) {
+  if constexpr (Fields == 2) hn::LoadInterleaved2(tag, records, fields[0].raw, fields[1].raw);
+  if constexpr (Fields == 3) hn::LoadInterleaved3(tag, records, fields[0].raw, fields[1].raw, fields[2].raw);
+  if constexpr (Fields == 4)
+    hn::LoadInterleaved4(tag, records, fields[0].raw, fields[1].raw, fields[2].raw, fields[3].raw);
+}
+
 struct Zipped {
   Vec low, high;
 };

@@ -100,7 +100,7 @@ inline Product folded(Product product) {
   const auto join_rows = [](Product& p) {
     const bool evenly_spaced =
         p.a.batch_stride == p.rows() * p.a.row_stride && p.c.batch_stride == p.rows() * p.c.row_stride;
-    if (p.b.batch_stride != 0 || !(p.rows() == 1 || evenly_spaced)) return false;
+    if (p.b.batch_stride != 0 || (p.rows() > 1 && !evenly_spaced)) return false;
     if (p.rows() == 1) {
       p.a.row_stride = p.a.batch_stride;
       p.c.row_stride = p.c.batch_stride;

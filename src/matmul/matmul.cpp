@@ -166,7 +166,8 @@ Matrix matmul(MatrixView a, MatrixView b, Precision precision, const RunOptions&
   };
   product::check_factors(dense(a), dense(b));
   Matrix c(a.rows, b.cols, a.device.is_cuda() ? a.device : b.device);
-  const Device worker = matmul(dense(a), dense(b), strided(c), {.precision = precision}, run);
+  [[maybe_unused]] const Device worker =
+      matmul(dense(a), dense(b), strided(c), {.precision = precision}, run);
   if constexpr (gpu::built) {
     if (worker.is_cuda() && worker == c.device()) product::wait_for(worker, run.stream);
   }

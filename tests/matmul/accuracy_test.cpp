@@ -119,7 +119,11 @@ TEST_P(MatmulTest, SkinnyShapes) {
                             {263, 601, 7},
                             {2003, 17, 19},
                             {20, 4099, 24},
-                            {4999, 1, 1}}) {
+                            {4999, 1, 1},
+                            {1, 5003, 2},
+                            {1, 5003, 3},
+                            {5003, 3, 1},
+                            {5003, 4, 1}}) {
     for (int turns = 0; turns < 4; ++turns) {
       EXPECT_TRUE(multiplies(turned(
           {.shape = shape, .kind = Kind::integers, .options = turns % 3 == 0 ? MatmulOptions{} : scaled},

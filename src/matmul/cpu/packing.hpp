@@ -67,9 +67,29 @@ inline void transpose_part(Input source, int rows, int cols, float* target, int 
   }
 }
 
+/// For columns of `Rows` values that follow each other with no gap, as points in space do.
+template <int Rows>
+void pack_records(Input source, int cols, Panels panels) {
+  for (int first = 0; first < cols; first += panels.width, panels.data += panels.step) {
+    const int count = piece(first, cols, panels.width);
+    int col = 0;
+    for (; col + lanes <= count; col += lanes) {
+      Vec fields[Rows];
+      load_fields(source.data + (first + col) * Rows, fields);
+      INDWELL_UNROLL for (int i = 0; i < Rows; ++i) fields[i].store(panels.data + i * panels.width + col);
+    }
+    if (col < count) gather(source.from(0, first + col), Rows, count - col, panels.data + col, panels.width);
+  }
+}
+
 /// Copies values of any layout, and fills each row's last vector with zeros.
 inline void pack(Input source, int rows, int cols, Panels panels) {
   if (source.col_step == 1) return pack_rows(source, rows, cols, panels);
+  if (source.row_step == 1 && source.col_step == rows && cols >= lanes) {
+    if (rows == 2) return pack_records<2>(source, cols, panels);
+    if (rows == 3) return pack_records<3>(source, cols, panels);
+    if (rows == 4) return pack_records<4>(source, cols, panels);
+  }
   for (int first = 0; first < cols; first += panels.width, panels.data += panels.step) {
     for (int col = first; col < first + piece(first, cols, panels.width); col += lanes) {
       float* target = panels.data + (col - first);

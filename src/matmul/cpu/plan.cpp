@@ -39,7 +39,8 @@ class Costs {
     const bool ragged = (p_.cols() & (lanes_ - 1)) != 0;
     const double writing = p_.c.col_stride == 1 ? vectors + (ragged ? 4 * m_ : 0) : 1.5 * m_ * n_;
     return k_ * std::max(vectors * (p_.cols() <= lanes_ ? 0.6 : 0.5), 4.0) + blocks * writing +
-           packing(p_.b) + (ragged ? 2 * k_ : 0) + (m_ * k_ > 8192 && m_ > 32 ? packing(p_.a) : 0);
+           packing(p_.b) + (ragged ? 2 * k_ : 0) +
+           (m_ * k_ > 8192 && m_ > 32 && (k_ > 48 || n_ > 64) ? packing(p_.a) : 0);
   }
 
   [[nodiscard]] double dots() const {
@@ -62,8 +63,10 @@ class Costs {
   /// To lay `x` out by rows.
   [[nodiscard]] double packing(const Strided<const float>& x) const {
     if (x.col_stride == 1) return 0;
-    const bool in_squares = x.row_stride == 1 && x.rows >= lanes_ && x.cols >= lanes_;
-    return static_cast<double>(x.rows * x.cols) * (in_squares ? 0.5 : 1.2);
+    const auto values = static_cast<double>(x.rows * x.cols);
+    if (x.row_stride != 1 || x.cols < lanes_) return 1.2 * values;
+    if (x.rows <= 4 && x.col_stride == x.rows) return 0.5 * values;
+    return std::min(1.2 * values, 0.5 * lanes_ * in_vectors(x.rows) * static_cast<double>(x.cols));
   }
 
   const Product& p_;
@@ -76,12 +79,14 @@ Order order_of_dots(const Product& product) {
           block_of(product.depth(), product.cols() <= 3 ? narrow_dot_depth : dot_depth, 16)};
 }
 
-Order order_of_tiles(const Product& product) {
+Order order_of_tiles(const Product& product, int lanes) {
   const Strided<const float>& b = product.b;
-  if (std::max({product.rows(), product.cols(), product.depth()}) <= (product.batch() > 1 ? 32 : 16))
+  if (std::max({product.rows(), product.cols(), product.depth()}) <= (product.batch() > 1 ? 32 : 16)) {
     return {Method::small, static_cast<int>(product.depth())};
-  const bool large = product.rows() == 1 ? b.cols >= 128 && b.rows * b.cols > 8192
-                                         : b.cols >= 256 && b.rows * b.cols > (1 << 17);
+  }
+  // One row would not repay the packing that tiles need for a short last vector.
+  const std::int64_t least_cols = product.rows() > 1 ? 256 : b.cols % lanes == 0 ? 128 : lanes;
+  const bool large = b.cols >= least_cols && b.rows * b.cols > (product.rows() > 1 ? 1 << 17 : 1 << 12);
   const bool sweep = product.rows() <= most_sweep_rows && b.col_stride == 1 && b.rows > 16 && large;
   return {sweep ? Method::sweep : Method::tiles, block_of(product.depth(), tile_depth, 8)};
 }
@@ -109,7 +114,7 @@ Plan plan_for(const Product& product, const Kernels& kernels) {
   const double cycles[] = {one.tiles(), other.tiles(), one.dots(), other.dots()};
   const auto best = std::ranges::min_element(cycles) - cycles;
   const Product& chosen = best % 2 == 0 ? straight : turned;
-  return {chosen, best < 2 ? order_of_tiles(chosen) : order_of_dots(chosen),
+  return {chosen, best < 2 ? order_of_tiles(chosen, kernels.lanes) : order_of_dots(chosen),
           (cycles[best] + one.traffic()) * static_cast<double>(product.batch())};
 }
 

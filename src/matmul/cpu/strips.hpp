@@ -117,14 +117,15 @@ struct Blocking {
                                     ? tall || (from_memory && rows > usual_height)
                                     : 2 * right_values > nearest_values && rows >= short_band && cols > width;
     pack_right = part.right.col_step != 1 || repays_packing;
-    pack_left = part.left.col_step != 1 && rows * depth > nearest_values &&
-                (rows > 2 * line || part.left.row_step != 1);
+    // Columns that are short, or few and little used, are better read where they lie.
+    const bool near_columns = part.left.row_step == 1 && (rows <= 2 * line || (depth <= 48 && cols <= 64));
+    pack_left = part.left.col_step != 1 && rows * depth > nearest_values && !near_columns;
     distant = from_memory || large_right;
 
     block_cols = static_cast<int>(cols);
     if (large_right) {
-      const Index panels = ceil_div<Index>(cols, width),
-                  most = ceil_div<Index>(cached_values(), depth * width);
+      const auto panels = ceil_div<Index>(cols, width),
+                 most = ceil_div<Index>(cached_values(), depth * width);
       block_cols = static_cast<int>(ceil_div(panels, ceil_div(panels, most)) * width);
     }
     down = tall && (block_cols < 2 * width || (!distant && depth >= 32));

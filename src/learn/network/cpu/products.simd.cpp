@@ -97,7 +97,7 @@ void multiply(const Product& product) {
   if (multiplied_shallow<1>(product) || multiplied_shallow<2>(product) || multiplied_shallow<3>(product) ||
       multiplied_shallow<4>(product))
     return;
-  constexpr auto tiles = simd::kernel_for_tile<Tiles>;
+  const auto tiles = [](int rows, int vectors) { return simd::kernel_for_tile<Tiles>(rows, vectors); };
   const auto panels = [&](int vector, int end_vector, int width) {
     if (vector == end_vector) return;
     const Pieces down(product.rows, simd::tile_height(width));
