@@ -28,6 +28,7 @@ std::vector<test::GpuVariant> all_variants() {
     std::ranges::replace(suffix, ',', '_');
     variants.push_back({suffix, plan, limits});
   };
+  add("untiled");
   for (const std::string splits : {",1", ",3"}) {
     for (std::size_t tile = 0; tile < product::tile_shapes.size(); ++tile)
       add("direct," + std::to_string(tile) + splits);

@@ -117,7 +117,7 @@ void Scope::launch_erased(const void* kernel, const Launch& shape, void** argume
                                   static_cast<unsigned>(config.dynamicSmemBytes),
                                   arguments,
                                   nullptr};
-  last_nodes_ = {graph_->add(node, last_nodes_, shape.early && limits().hopper)};
+  last_nodes_ = {graph_->add(node, last_nodes_, shape.early && limits().hopper && chain_ == Chain::main)};
 }
 
 void Scope::follow(const Scope& other) {

@@ -45,12 +45,18 @@ struct Launch {
 /// Workspace comes from a pool that outlives the call, so that a warm call allocates nothing from the driver.
 class Scope {
  public:
+  enum class Chain : bool { main, side };
+
   /// How much the pool keeps for the next call. The driver takes it back if the process needs it.
   static constexpr std::size_t kept_bytes = std::size_t{1} << 30;
 
   Scope(Device device, void* stream);
   /// A scope that only launches, and whose kernels become a chain in `graph`.
-  Scope(Device device, Graph& graph) : Scope(device, nullptr) { graph_ = &graph; }
+  /// Those of a side chain never start early, as they would hold multiprocessors while they wait.
+  Scope(Device device, Graph& graph, Chain chain) : Scope(device, nullptr) {
+    graph_ = &graph;
+    chain_ = chain;
+  }
   ~Scope();
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
@@ -123,6 +129,7 @@ class Scope {
   cudaStream_t stream_;
   std::vector<void*> workspace_;
   Graph* graph_ = nullptr;
+  Chain chain_ = Chain::main;
   mutable std::vector<cudaGraphNode_t> last_nodes_;
 };
 

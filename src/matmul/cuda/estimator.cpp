@@ -39,6 +39,17 @@ double Estimator::least_splits(Precision precision) const {
   return sgemm_splits() ? std::ceil(std::sqrt(depth_ / 5120)) : 1;
 }
 
+Plan Estimator::untiled() const {
+  Plan plan = start(Plan::Kernel::untiled, 0, 1);
+  const double strips = batch_ * (row_major_ ? count_of(rows_, 4) * cols_ : count_of(cols_, 4) * rows_);
+  const double blocks = count_of(strips, 256 * multiprocessors_);
+  const double scattered = (row_major_ ? b_ : a_).along_depth ? std::min(depth_, 32.0) : 0;
+  const double working =
+      blocks * (0.2 + depth_ * (0.03 + 0.002 * scattered)) + count_of(blocks, 4) * count_of(depth_, 8) * 0.3;
+  plan.microseconds = 1 + blend(working, reading(1) + 0.39 * megabytes(results_), 0);
+  return plan;
+}
+
 Plan Estimator::direct(int tile, double splits) const {
   Plan plan = start(Plan::Kernel::direct, tile, splits);
   splits = plan.splits(product_.depth());
@@ -55,8 +66,7 @@ Plan Estimator::direct(int tile, double splits) const {
       row_major_ ? std::min<double>(shape.cols, cols_) : std::min<double>(shape.rows, rows_);
   const double working = (busy + waiting) / 1000 + 3 * written * ragged_ / std::max<double>(stretch, sector);
 
-  const double in_memory =
-      (0.22 + 0.16 * cold) * megabytes(inputs()) + 0.39 * written * (1 + 14 * ragged_ * cold / stretch);
+  const double in_memory = reading(splits) + 0.39 * written * (1 + 14 * ragged_ * cold / stretch);
   const double in_cache = 0.146 * megabytes(batch_ * depth_) *
                           (count_of(cols_, shape.cols) * rows_ * waste(a_, shape.rows) +
                            count_of(rows_, shape.rows) * cols_ * waste(b_, shape.cols));
@@ -96,6 +106,10 @@ Plan Estimator::start(Plan::Kernel kernel, int tile, double splits) const {
 
 double Estimator::coldness(double splits) const {
   return std::clamp((megabytes(inputs() + results_ * splits) - 20) / 25, 0.0, 1.0);
+}
+
+double Estimator::reading(double splits) const {
+  return (0.22 + 0.16 * coldness(splits)) * megabytes(inputs());
 }
 
 double Estimator::adding(double splits) const {

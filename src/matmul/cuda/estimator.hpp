@@ -37,6 +37,7 @@ class Estimator {
   /// The fewest that keep a tensor-core kernel's sums short enough.
   [[nodiscard]] double least_splits(Precision precision) const;
 
+  [[nodiscard]] Plan untiled() const;
   [[nodiscard]] Plan direct(int tile, double splits) const;
   [[nodiscard]] Plan packed(const TensorKernel& kernel, double splits) const;
 
@@ -48,6 +49,7 @@ class Estimator {
   [[nodiscard]] double inputs() const { return depth_ * (matrices(a_) * rows_ + matrices(b_) * cols_); }
   /// From 0, if all fits in the L2 cache, to 1.
   [[nodiscard]] double coldness(double splits) const;
+  [[nodiscard]] double reading(double splits) const;
   [[nodiscard]] double adding(double splits) const;
 
   Product product_;

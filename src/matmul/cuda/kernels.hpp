@@ -6,6 +6,8 @@
 
 namespace indwell::product {
 
+/// The depth is not split.
+void launch_untiled(const gpu::Scope& scope, const Work& work);
 /// `tile` is an index into `tile_shapes`.
 void launch_direct(const gpu::Scope& scope, const Work& work, int tile);
 

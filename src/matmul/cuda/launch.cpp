@@ -34,7 +34,7 @@ struct Arrangement {
             .split_depth = plan.split_depth};
     const std::int64_t matrices = product.batch() * work.splits;
     if (work.splits > 1) work.c = dense(matrices);
-    if (plan.kernel == Plan::Kernel::direct) return;
+    if (!plan.packs()) return;
 
     job.care = plan.care;
     // Four steps in one accumulator lose 19 parts in 10^8 of a positive sum, and 10 of a mixed one.
@@ -91,12 +91,12 @@ void launch(const gpu::Scope& scope, const Product& product, const Plan& plan, s
             const Finish& finish) {
   const Arrangement arranged(product, plan, workspace, finish);
   const PackedWork& job = arranged.job;
-  if (plan.kernel == Plan::Kernel::direct) {
-    launch_direct(scope, job.work, plan.tile);
-  } else {
-    launch_packing(scope, job, plan.precision);
-    plan.kernel == Plan::Kernel::hopper ? launch_on_hopper(scope, job, plan.precision, plan.tile)
-                                        : launch_portably(scope, job, plan.precision);
+  if (plan.packs()) launch_packing(scope, job, plan.precision);
+  switch (plan.kernel) {
+    case Plan::Kernel::untiled: launch_untiled(scope, job.work); break;
+    case Plan::Kernel::direct: launch_direct(scope, job.work, plan.tile); break;
+    case Plan::Kernel::hopper: launch_on_hopper(scope, job, plan.precision, plan.tile); break;
+    case Plan::Kernel::portable: launch_portably(scope, job, plan.precision); break;
   }
   if (job.work.splits > 1) launch_adding(scope, job.work, arranged.result);
 }

@@ -17,6 +17,8 @@ using Kernel = Plan::Kernel;
 
 /// In a shorter sum SGEMM rounds less than the split does.
 constexpr int least_split_depth = 40;
+/// In a longer sum, one thread rounds more than SGEMM does.
+constexpr int most_untiled_depth = 128;
 
 int usable_tiles(gpu::Limits limits) {
   const auto usable = [&](const TileShape& shape) {
@@ -35,6 +37,7 @@ Plan fastest_plan(const Product& product, gpu::Limits limits) {
   const auto consider = [&](const Plan& plan) {
     if (plan.microseconds < best.microseconds) best = plan;
   };
+  if (product.depth() <= most_untiled_depth) consider(Estimator(product, limits, false).untiled());
   for (const bool transposed : {false, true}) {
     const Estimator estimator(product, limits, transposed);
     // In a short product, which way a tile is written counts for as much as how it fits.
@@ -60,7 +63,7 @@ Plan fastest_plan(const Product& product, gpu::Limits limits) {
   return best;
 }
 
-/// `setting` is "direct,TILE,SPLITS" or "split,COLS,SPLITS".
+/// `setting` is "untiled", "direct,TILE,SPLITS" or "split,COLS,SPLITS".
 Plan forced_plan(const Product& product, gpu::Limits limits, const char* setting) {
   std::istringstream words(setting);
   std::string name;
@@ -68,6 +71,7 @@ Plan forced_plan(const Product& product, gpu::Limits limits, const char* setting
   char comma = 0;
   std::getline(words, name, ',') >> tile >> comma >> splits;
   const Estimator estimator(product, limits, product.cols() > product.rows());
+  if (name == "untiled") return estimator.untiled();
   if (name != "split" || product.depth() == 0)
     return estimator.direct(static_cast<int>(tile % usable_tiles(limits)), splits);
   const auto fitness = [&](const TensorKernel& kernel) {

@@ -31,7 +31,7 @@ inline Lines rows_of(Strided<const float> matrix) {
 /// A plan also serves a product with fewer rows or less depth than it was made for. In float32 a row of the
 /// result then gets the same bits, whatever other rows come with it.
 struct Plan {
-  enum class Kernel : std::uint8_t { direct, hopper, portable };
+  enum class Kernel : std::uint8_t { direct, hopper, portable, untiled };
   Kernel kernel = Kernel::direct;
   int tile = 0;         ///< for `direct`, an index into `tile_shapes`; for the others, a tile's columns
   int split_depth = 0;  ///< a multiple of `Packed::run`
@@ -40,6 +40,7 @@ struct Plan {
   Care care = {};
   double microseconds = 0;  ///< an estimate, for an H100
 
+  [[nodiscard]] bool packs() const { return kernel == Kernel::hopper || kernel == Kernel::portable; }
   [[nodiscard]] int splits(std::int64_t depth) const {
     return depth <= split_depth ? 1 : static_cast<int>(ceil_div<std::int64_t>(depth, split_depth));
   }

@@ -96,15 +96,11 @@ void Image::upload_parameters(gpu::Scope& scope, const Network& network, float* 
   move<true>(scope, *this, scope.upload<float>(network.parameters), image, sigmoid ? silencing_bias : 0);
 }
 
-std::vector<std::vector<float>> Image::download(gpu::Scope& scope,
-                                                std::span<const float* const> images) const {
-  const Architecture architecture{.widths = widths};
-  const std::size_t count = architecture.offset(architecture.layers());
-  auto* values = scope.allocate<float>(images.size() * count);
-  for (std::size_t i = 0; i < images.size(); ++i) move<false>(scope, *this, images[i], values + i * count);
-  std::vector<std::vector<float>> results(images.size());
-  for (std::size_t i = 0; i < images.size(); ++i) results[i] = scope.download(values + i * count, count);
-  return results;
+void Image::download(gpu::Scope& scope, const float* image, std::span<float> values) const {
+  if (values.empty()) return;
+  auto* on_card = scope.allocate<float>(values.size());
+  move<false>(scope, *this, image, on_card);
+  scope.copy(on_card, values.data(), values.size());
 }
 
 }  // namespace indwell::network::resident

@@ -31,9 +31,8 @@ struct Image {
   void upload(gpu::Scope& scope, std::span<const float> values, float* image) const;
   /// Uploads the parameters themselves, whose padding needs care.
   void upload_parameters(gpu::Scope& scope, const Network& network, float* image) const;
-  /// The reverse, for each of `images`.
-  [[nodiscard]] std::vector<std::vector<float>> download(gpu::Scope& scope,
-                                                         std::span<const float* const> images) const;
+  /// The reverse. The values are there once the scope has been waited for.
+  void download(gpu::Scope& scope, const float* image, std::span<float> values) const;
   [[nodiscard]] std::size_t total() const { return static_cast<std::size_t>(slices) * size; }
 
   std::vector<int> widths;

@@ -68,7 +68,9 @@ void LayeredTrainer::record(gpu::Graph& graph, const Chunk& chunk) {
   const LayeredSteps::Buffers& buffers = steps_.buffers();
   const std::vector<LayerRows> layers =
       buffers_.fed_with({buffers.features, chunk.rows, buffers.feature_pitch});
-  gpu::Scope main(scope_.device(), graph), weights(scope_.device(), graph), biases(scope_.device(), graph);
+  const auto chain = [&](gpu::Scope::Chain kind) { return gpu::Scope(scope_.device(), graph, kind); };
+  gpu::Scope main = chain(gpu::Scope::Chain::main);
+  gpu::Scope weights = chain(gpu::Scope::Chain::side), biases = chain(gpu::Scope::Chain::side);
 
   for (const LayerRows& layer : layers) {
     main_products_.launch(main, layer.forward());
@@ -92,12 +94,12 @@ void LayeredTrainer::record(gpu::Graph& graph, const Chunk& chunk) {
     main_products_.launch(main, layers.front().weight_gradients(buffers.gradients, add));
   }
 
-  // The next chunk is fetched beside the update, unless it is this one again.
-  gpu::Scope next(scope_.device(), graph);
-  next.follow(main);
-  steps_.gather(next, chunk.rows < run_.course.training_rows + run_.course.validation_rows);
   main.follow(weights);
   main.follow(biases);
+  // The next chunk is fetched beside the update, unless it is this one again.
+  gpu::Scope next = chain(gpu::Scope::Chain::main);
+  next.follow(main);
+  steps_.gather(next, chunk.rows < run_.course.training_rows + run_.course.validation_rows);
   if (chunk.marks.training && chunk.marks.ends_batch) steps_.update(main);
   if (chunk.marks.ends_epoch) steps_.close_epoch(main);
 }

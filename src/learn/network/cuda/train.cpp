@@ -1,7 +1,6 @@
 // The host's part in training on a GPU: it uploads once, launches kernels for some 50 ms at a time, and
 // downloads the result.
 #include <algorithm>
-#include <array>
 #include <chrono>
 
 #include "indwell/error.hpp"
@@ -52,20 +51,26 @@ void upload_images(gpu::Scope& scope, const Job& job, const Image& image, Run& r
   run.trained_count = image.trained;
 }
 
+/// For a large network, first touching this memory takes milliseconds, which the GPU's work can hide.
+void make_room(const Job& job, Outcome& outcome) {
+  const std::size_t count = job.network.parameters.size();
+  outcome.parameters.resize(count);
+  if (moment_count(job.course.stepper.rule()) == 0) return;
+  outcome.state.first_moment.resize(count);
+  outcome.state.second_moment.resize(count);
+}
+
 void download_images(gpu::Scope& scope, const Run& run, const Image& image, Outcome& outcome) {
-  const std::array<const float*, 3> images{run.course.validation_rows > 0 ? run.best : run.parameters,
-                                           run.first_moments, run.second_moments};
-  const bool moments = moment_count(run.course.stepper.rule()) > 0;
-  auto values = image.download(scope, std::span(images).first(moments ? 3 : 1));
-  outcome.parameters = std::move(values[0]);
-  if (!moments) return;
-  outcome.state.first_moment = std::move(values[1]);
-  outcome.state.second_moment = std::move(values[2]);
+  image.download(scope, run.course.validation_rows > 0 ? run.best : run.parameters, outcome.parameters);
+  image.download(scope, run.first_moments, outcome.state.first_moment);
+  image.download(scope, run.second_moments, outcome.state.second_moment);
+  scope.wait();
 }
 
 /// Launches until the run ends. `chunk_cycles` sizes the first launch, and each launch's time the next.
 /// `launch()` returns about how many chunks it queued.
-Outcome drive(gpu::Scope& scope, Run& run, double chunk_cycles, const RunOptions& options, auto launch) {
+Outcome drive(gpu::Scope& scope, const Job& job, Run& run, double chunk_cycles, const RunOptions& options,
+              auto launch) {
   run.records =
       scope.allocate<EpochRecord>(static_cast<std::size_t>(std::min(run.course.epochs, most_chunks)));
   run.end = scope.zeros<Progress>(1);
@@ -77,6 +82,7 @@ Outcome drive(gpu::Scope& scope, Run& run, double chunk_cycles, const RunOptions
     run.chunk_budget = static_cast<int>(std::clamp<double>(budget, 1, most_chunks));
     const auto began = std::chrono::steady_clock::now();
     const int chunks = launch();
+    make_room(job, outcome);
     run.start = scope.download(run.end, 1)[0];
     const std::chrono::duration<double> took = std::chrono::steady_clock::now() - began;
     budget = chunks * launch_seconds / took.count();
@@ -113,7 +119,7 @@ Outcome train(const Job& job, const RunOptions& options) {
     run.thread_sums = scope.zeros<EpochSums>(static_cast<std::size_t>(shape.blocks) * shape.threads);
     run.block_sums = scope.allocate<EpochSums>(static_cast<std::size_t>(shape.blocks));
     run.barrier = scope.allocate<unsigned>(1);
-    outcome = drive(scope, run, chunk_cycles(plan.rows * plan.replicas), options, [&] {
+    outcome = drive(scope, job, run, chunk_cycles(plan.rows * plan.replicas), options, [&] {
       gpu::check(cudaMemsetAsync(run.barrier, 0, sizeof(unsigned), scope.stream()));
       scope.launch(kernel_for(plan), shape, run, plan);
       return run.chunk_budget;
@@ -121,7 +127,7 @@ Outcome train(const Job& job, const RunOptions& options) {
   } else {
     LayeredTrainer trainer(scope, image, run);
     outcome =
-        drive(scope, run, chunk_cycles(trainer.chunk_rows()), options, [&] { return trainer.launch(); });
+        drive(scope, job, run, chunk_cycles(trainer.chunk_rows()), options, [&] { return trainer.launch(); });
   }
   download_images(scope, run, image, outcome);
   return outcome;
