@@ -49,6 +49,8 @@ TEST(RawFile, IsReadAsPeopleTypeIt) {
     EXPECT_EQ(values_of(array), (Floats{1.5, -2, 3, 1e5, 0.25, 6})) << text;
   }
   EXPECT_EQ(read_text("# 2 2\n1 1\n2 3").shape, (io::Shape{2, 2}));
+  for (const char* text : {"2 2\n1,2\n3,4", "2 2\n[1,2; 3,4]", "4 1\n1,2,3,4", "1 4\n1,2 3;4"})
+    EXPECT_EQ(values_of(read_text(text)), (Floats{1, 2, 3, 4})) << text;
   EXPECT_EQ(read_text("5 0").shape, (io::Shape{5, 0}));
 }
 
@@ -62,6 +64,9 @@ TEST(RawFile, FaultsAreNamed) {
       {"A\n2 2\n1 2 3 4 5", "m.raw holds 5 numbers, but its header on line 2 says 2 x 2, which is 4"},
       {"2 2\n1,,\n3,4", "holds 3 numbers"},
       {"2 2\n1,5 2,5\n3,5", "holds 6 numbers (3 if its commas are decimal marks)"},
+      {"2 3\n1,5 2,5 3,5\n", "holds '1,5', and if that is one number the file holds 3, not the 6"},
+      {"2;3\n1,5;2;3\n4;5", "holds '1,5', and if that is one number the file holds 5, not the 6"},
+      {"2 3\n1 2,000 3\n4 5", "holds '2,000', and if"},
       {"4000000000000 4000000000000\n1", "holds 1 number, but"},
       {"2 2\r\n1 2\r\n3 4x", "line 3 of"},
       {"1 2\n1 2\nTotal 3", "holds 'Total', which is not a number"},

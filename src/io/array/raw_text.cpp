@@ -92,7 +92,7 @@ RawText::RawText(InputFile& file, Team& team) : team_(team), name_(file.name()) 
   find_header();
   blank_comments();
   const std::int64_t count = cut();
-  if (!holds(shape(), count)) adopt_decimal_commas(count);
+  holds(shape(), count) ? refuse_split_numbers(count) : adopt_decimal_commas(count);
   note_swapped_header();
 }
 
@@ -165,6 +165,30 @@ std::int64_t RawText::cut() {
     count += words;
   }
   return count;
+}
+
+/// Numbers that their own commas cut in two can make up for missing ones. The first line with a comma tells:
+/// it is one row if they stay whole.
+void RawText::refuse_split_numbers(std::int64_t count) const {
+  const std::size_t comma = body_.find(',');
+  if (comma == std::string_view::npos) return;
+  std::string_view rest = body_.substr(body_.find_last_of("\r\n", comma) + 1), first;
+  const std::string_view line = take_line(rest);
+  const auto commas_in_numbers = [&](std::string_view text) {
+    std::int64_t commas = 0;
+    for_each_joined(text, [&](std::string_view word) {
+      if (!parse_number(word, '.') && !parse_number(word, ',')) return;
+      if (first.empty()) first = word;
+      commas += std::ranges::count(word, ',');
+    });
+    return commas;
+  };
+  const std::int64_t words = count_words(line), commas = commas_in_numbers(line);
+  // "1,2;3,4" is a whole matrix, as MATLAB writes it.
+  if (commas == 0 || words - commas != cols_ || (cols_ <= 2 && words == count)) return;
+  fail(first, fmt::format("and if that is one number the file holds {}, not the {} of its header; write "
+                          "numbers without commas in them, or a space after each comma between them",
+                          count - commas_in_numbers(body_), count));
 }
 
 /// Commas separate numbers, unless the header's count is right only if they are part of them.

@@ -66,6 +66,7 @@ class RawText {
   void blank_comments();
   /// Cuts the body into pieces, and counts its words.
   std::int64_t cut();
+  void refuse_split_numbers(std::int64_t count) const;
   void adopt_decimal_commas(std::int64_t count);
   void note_swapped_header();
   [[noreturn]] void fail_by_count(std::int64_t count, std::string_view aside) const;
