@@ -42,6 +42,7 @@ TEST(RawFile, IsReadAsPeopleTypeIt) {
            "Matrix A, run 7\n\n% saved today\n2 x 3\n1.5 \u22122\n3 100000\n0.25\n6\n\n",
            "# 2 3\n1.5 -2\n3 100000 0.25 6",
            "# 2 3\n2 3  # rows, columns\n1.5 -2 3 # 7 8\n# 9\n100000 0.25 6",
+           "# (2, 3)\n1.5 -2 3\n100000 0.25 6",
            "2.0 3.0\n[[1.5 -2 3]\n [100000 0.25 6]]",
        }) {
     const io::Array<float> array = read_text(text);
@@ -59,6 +60,7 @@ TEST(RawFile, FaultsAreNamed) {
       {"", "m.raw is empty"},
       {"words\nonly", "m.raw has no header"},
       {"\n1.5 2 3\n4 5 6", "holds '1.5 2 3', which is not a header"},
+      {"%%MatrixMarket matrix array real general\n2 2\n1\n3\n2\n4", "scipy.io.mmread"},
       {"-2 2\n1 2 3 4", "not a header"},
       {"2 2\n1 2\n3", "m.raw holds 3 numbers, but its header on line 1 says 2 x 2, which is 4; check line 3"},
       {"A\n2 2\n1 2 3 4 5", "m.raw holds 5 numbers, but its header on line 2 says 2 x 2, which is 4"},

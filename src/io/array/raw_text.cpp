@@ -60,11 +60,11 @@ std::string_view first_stranger(std::string_view text) {
   return word;
 }
 
-/// The two counts in "3 4", "3,4" or "3 x 4".
+/// The two counts in "3 4", "(3, 4)" or "3 x 4".
 std::optional<Shape> parse_header(std::string_view line) {
   std::string words = fold(line.substr(0, 200));
   if (const std::size_t at = words.find("×"); at != std::string::npos) words.replace(at, 2, " ");
-  std::ranges::replace(words, 'x', ' ');
+  for (const char mark : {'x', '(', ')'}) std::ranges::replace(words, mark, ' ');
   Shape shape;
   for (line = words; shape.size() < 2;) {
     const double count = parse_plain_number(take_word(line)).value_or(-1);
@@ -114,6 +114,9 @@ void RawText::find_header() {
   std::string_view below_comment, stray;
   for (int lines = 0; !shape && stray.empty() && !body_.empty() && lines < most_title_lines; ++lines) {
     const std::string_view line = take_line(body_), plain = line.substr(0, line.find('#'));
+    if (line.starts_with("%%MatrixMarket"))
+      fail(line.substr(0, line.find(' ')),
+           "a format that does not list rows; convert it with scipy.io.mmread and numpy.save");
     if (const auto remark =
             plain.size() < line.size() ? parse_header(line.substr(plain.size() + 1)) : std::nullopt) {
       commented = remark;
