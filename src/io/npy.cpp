@@ -78,8 +78,13 @@ NpyReader::NpyReader(InputFile& file) : file_(file) {
     fail_as_truncated(file.remaining().value_or(0));
 }
 
-void NpyReader::refuse_surplus() const {
-  const std::uint64_t held = file_.remaining().value_or(0) / item_size_;
+void NpyReader::refuse_surplus() {
+  std::uint64_t bytes = bytes_read_ + file_.remaining().value_or(0);
+  if (!file_.remaining()) {
+    bytes_.resize(1 << 16);
+    while (const std::size_t got = file_.read(bytes_)) bytes += got;
+  }
+  const std::uint64_t held = bytes / item_size_;
   if (static_cast<double>(held) <= size_) return;
   throw InputError(fmt::format("{} holds {} numbers, but its header gives {}; save one array to each file",
                                file_.name(), held, size()));

@@ -26,8 +26,8 @@ class NpyReader {
   /// NumPy's name for the values' type, such as "float64".
   [[nodiscard]] std::string_view type() const { return type_; }
   [[nodiscard]] bool big_endian() const { return big_endian_; }
-  /// Throws if, before any `read`, more values follow than the header gives.
-  void refuse_surplus() const;
+  /// Throws if more values follow than the header gives. It is the last call, as it drains a pipe.
+  void refuse_surplus();
   /// Reads the next values, in the file's order.
   void read(std::span<double> values);
 

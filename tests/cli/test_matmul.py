@@ -201,6 +201,14 @@ def test_bad_input_is_refused_and_the_output_is_kept(cli, arguments, cause):
     assert Path("c.raw").read_text() == "old"
 
 
+def test_a_pipe_with_two_arrays_is_refused(cli):
+    save(a=normal(3, 3))
+    command = cli.command("matmul", "-", "a.npy", "-o", "-")
+    run = subprocess.run(command, input=2 * Path("a.npy").read_bytes(), capture_output=True)
+    assert (run.returncode, run.stdout) == (1, b"")
+    assert b"holds 50 numbers, but its header gives 9" in run.stderr
+
+
 def test_a_product_needs_somewhere_to_go(cli):
     assert "-o FILE" in cli.refusal("matmul", "a.npy", "b.npy")
 

@@ -39,7 +39,6 @@ void convert(NpyReader& reader, Array<Value>& array) {
 template <class Value>
 Array<Value> read_npy(InputFile& file) {
   NpyReader reader(file);
-  reader.refuse_surplus();
   Array<Value> array{.name = file.name(),
                      .shape = reader.shape(),
                      .fortran_order = reader.fortran_order(),
@@ -62,6 +61,7 @@ Array<Value> read_npy(InputFile& file) {
   } else {
     convert(reader, array);
   }
+  reader.refuse_surplus();
   return array;
 }
 
