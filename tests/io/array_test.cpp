@@ -191,6 +191,8 @@ TEST(Check, HoldsWhenTheSizesLeaveTheRange) {
   const Floats cancelling{3e38, -3e38, 1e38}, ones(3, 1);
   EXPECT_TRUE(matches_dot(cancelling, ones, 1e38, 1.000001e38));
   EXPECT_FALSE(matches_dot(cancelling, ones, 1e38, 1.001e38));
+  EXPECT_TRUE(matches_dot({3e38, -3e38, 1e-38}, {1, 1, 1e38}, 1, 1e32));
+  EXPECT_FALSE(matches_dot({3e38, -3e38, 1e-38}, {1, 1, 1e38}, 1, 1e34));
   EXPECT_TRUE(matches_dot({1e-30}, {1e-30}, 0, 1e-60));
   EXPECT_FALSE(matches_dot({1e-30}, {1e-30}, 0, 1e-42));
   EXPECT_TRUE(matches_dot({1e30, 1e-30}, {1e-30, 1e30}, 2, 2.000001));

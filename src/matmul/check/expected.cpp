@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numbers>
+#include <span>
 #include <vector>
 
 namespace indwell::product {
@@ -11,6 +12,8 @@ using Place = std::array<std::int64_t, 3>;
 
 /// A sum that drifts further than this share of |A||B| is wrong, however it came about.
 constexpr double most_drift = 1e-3;
+/// For both operands, where |A||B| overflows.
+constexpr float shrink = 0x1p-32F;
 
 template <class Value>
 Value& at(const Strided<Value>& x, const Place& place) {
@@ -41,42 +44,40 @@ struct Dense {
   Strided<float> view;
 };
 
-/// |x|, but 0 for infinities and NaN, as no bound is asked for where they land.
-Dense sizes(const Strided<const float>& x) {
+/// |x| times `scale`, but 0 for infinities and NaN, as no bound is asked for where they land.
+Dense sizes(const Strided<const float>& x, float scale) {
   if (x.col_stride > x.row_stride && x.row_stride > 0) {
-    Dense flipped = sizes(x.transposed());
+    Dense flipped = sizes(x.transposed(), scale);
     flipped.view = flipped.view.transposed();
     return flipped;
   }
   Dense copy(x);
   for_each_place(x, [&](const Place& place, std::int64_t position) {
     const float value = at(x, place);
-    copy.view.data[position] = std::isfinite(value) ? std::abs(value) : 0;
+    copy.view.data[position] = std::isfinite(value) ? std::abs(value) * scale : 0;
   });
   return copy;
 }
 
-/// One value's terms, added up in float64.
-struct Sum {
-  double size = 0;  ///< |A||B|
-  /// The largest error of a plain float32 loop along its way, as a share of the `size` so far.
-  double drift = 0;
-};
+/// |A||B|, with each operand times `scale`.
+Dense product_of_sizes(const Claim& claim, float scale, const RunOptions& run) {
+  Dense product(claim.result);
+  matmul(sizes(claim.a, scale).view, sizes(claim.b, scale).view, product.view, {}, run);
+  return product;
+}
 
-Sum add_up(const Claim& claim, const Place& place) {
-  Sum sum;
-  double exact = 0;
+/// The largest error of a plain float32 loop over one value's terms, as a share of their sizes so far.
+double drift_at(const Claim& claim, const Place& place) {
+  double exact = 0, size = 0, drift = 0;
   float plain = 0;
   for (std::int64_t k = 0; k < claim.a.cols; ++k) {
     const double term = double{at(claim.a, {place[0], place[1], k})} * at(claim.b, {place[0], k, place[2]});
     exact += term;
     plain = static_cast<float>(plain + term);
-    sum.size += std::abs(term);
-    const bool in_range = std::isfinite(plain) && sum.size > 0x1p-100;
-    if (in_range && std::abs(plain - exact) > sum.drift * sum.size)
-      sum.drift = std::abs(plain - exact) / sum.size;
+    size += std::abs(term);
+    if (std::isfinite(plain) && size > 0x1p-100) drift = std::max(drift, std::abs(plain - exact) / size);
   }
-  return sum;
+  return drift;
 }
 
 double error_of(float result, double expected) {
@@ -128,8 +129,12 @@ class Printing {
 class Checker {
  public:
   Checker(const Claim& claim, const Expected& expected, const RunOptions& run)
-      : claim_(claim), expected_(expected), sizes_(claim.result), printing_(expected, false) {
-    matmul(sizes(claim.a).view, sizes(claim.b).view, sizes_.view, {}, run);
+      : claim_(claim),
+        expected_(expected),
+        sizes_(product_of_sizes(claim, 1, run)),
+        printing_(expected, false) {
+    if (std::ranges::count(std::span(sizes_.view.data, size_of(claim.result)), INFINITY) > 0)
+      shrunk_sizes_ = product_of_sizes(claim, shrink, run);
     constexpr double operand_epsilons[] = {0, 0x1p-10, 0x1p-7};
     share_ =
         rounding_allowance(claim.a.cols) + 2 * operand_epsilons[static_cast<int>(claim.options.precision)];
@@ -154,7 +159,8 @@ class Checker {
 
     const auto [alpha, beta, precision] = claim_.options;
     double size = alpha == 0 ? 0 : sizes_.view.data[position];
-    if (!std::isfinite(size)) size = add_up(claim_, place).size;
+    if (shrunk_sizes_ && std::isinf(size))
+      size = double{shrunk_sizes_->view.data[position]} / shrink / shrink;
     size = std::abs(alpha) * size + (beta == 0 ? 0 : std::abs(double{beta} * at(claim_.start, place)));
     const double underflow = (std::abs(alpha) * static_cast<double>(claim_.a.cols) + 2) * 0x1p-149;
     // A finite result from terms that are not is wrong, and gets no room.
@@ -168,8 +174,7 @@ class Checker {
       Difference found = difference(place, position);
       if (found.error > found.bound && verdict.wrong == 0) {
         // Roundings of like terms do not cancel. Where a plain loop drifts, so may either product.
-        share_ =
-            std::max(share_, std::min(rounding_allowance(0) + 2 * add_up(claim_, place).drift, most_drift));
+        share_ = std::max(share_, std::min(rounding_allowance(0) + 2 * drift_at(claim_, place), most_drift));
         found = difference(place, position);
       }
       const bool wrong = found.error > found.bound;
@@ -201,6 +206,7 @@ class Checker {
   const Claim& claim_;
   const Expected& expected_;
   Dense sizes_;
+  std::optional<Dense> shrunk_sizes_;
   Printing printing_;
   double share_ = 0;
 };
