@@ -46,7 +46,7 @@ Partition::Partition(const Plan& plan, const Kernels& kernels, int threads)
   // Spare parts let threads that are ahead relieve the others, but each part packs for itself.
   const auto part_cycles = [&] { return plan.cycles / count(); };
   const auto cheap_to_cut = [&] { return batch_.size() >= 2 || rows_.size() + cols_.size() > 1600; };
-  while (threads > 1 && count() < 8 * threads && part_cycles() > 1e6 && cheap_to_cut()) {
+  while (threads > 1 && count() < 4 * threads && part_cycles() > 1e6 && cheap_to_cut()) {
     if (!cut(2)) break;
   }
 

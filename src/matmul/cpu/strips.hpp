@@ -1,7 +1,7 @@
 // Products whose vectors lie along the rows of the right operand. For kernels.simd.cpp only.
 //
 // A block of the right operand stays in the core's own cache, while strips of the left one pass by it, each
-// as tall as a tile. Where the left operand lies by rows, it is read in place.
+// as tall as a tile. Where the left operand lies by rows, it is mostly read in place.
 #pragma once
 
 #include "matmul/cpu/kernels.hpp"
@@ -117,9 +117,6 @@ struct Blocking {
                                     ? tall || (from_memory && rows > usual_height)
                                     : 2 * right_values > nearest_values && rows >= short_band && cols > width;
     pack_right = part.right.col_step != 1 || repays_packing;
-    // Columns that are short, or few and little used, are better read where they lie.
-    const bool near_columns = part.left.row_step == 1 && (rows <= 2 * line || (depth <= 48 && cols <= 64));
-    pack_left = part.left.col_step != 1 && rows * depth > nearest_values && !near_columns;
     distant = from_memory || large_right;
 
     block_cols = static_cast<int>(cols);
@@ -128,6 +125,11 @@ struct Blocking {
                  most = ceil_div<Index>(cached_values(), depth * width);
       block_cols = static_cast<int>(ceil_div(panels, ceil_div(panels, most)) * width);
     }
+    // Columns that are short, or few and little used, are better read where they lie. So are rows, unless
+    // many blocks read them.
+    const bool near_columns = part.left.row_step == 1 && (rows <= 2 * line || (depth <= 48 && cols <= 64));
+    pack_left = rows * depth > nearest_values &&
+                (part.left.col_step == 1 ? cols >= Index{8} * block_cols : !near_columns);
     down = tall && (block_cols < 2 * width || (!distant && depth >= 32));
     band = pack_left || (down && distant && block_cols > width) ? short_band : short_band << 10;
     keep_bands = pack_left && block_cols < cols;
