@@ -60,7 +60,8 @@ struct MatmulOptions {
 ///
 /// As in BLAS, `c` is not read if `beta` is 0, nor are `a` and `b` if `alpha` is. An input with a batch of 1
 /// serves every matrix of `c`. `c` may overlap the inputs, but not itself. If all three are on the GPU that
-/// does the work, the call only queues it on `run.stream`, and can be captured in a CUDA graph.
+/// does the work, and there is no `run.cancelled`, the call only queues it on `run.stream`, and can be
+/// captured in a CUDA graph.
 Device matmul(Strided<const float> a, Strided<const float> b, Strided<float> c,
               const MatmulOptions& options = {}, const RunOptions& run = {});
 

@@ -26,7 +26,9 @@ struct Product {
   }
 
   /// The same work, seen as the transposed `b` times the transposed `a`.
-  [[nodiscard]] Product transposed() const { return {b.transposed(), a.transposed(), c.transposed(), options}; }
+  [[nodiscard]] Product transposed() const {
+    return {b.transposed(), a.transposed(), c.transposed(), options};
+  }
 };
 
 void multiply_on_cpu(const Product& product, const RunOptions& run);

@@ -30,6 +30,10 @@ struct Cell {
   }
   [[nodiscard]] float wide() const { return near_one() * magnitude(own.bits(3)); }
 
+  [[nodiscard]] float picks() const {
+    return static_cast<float>(k == static_cast<std::int64_t>(shared.bits(line) % depth));
+  }
+
   [[nodiscard]] float integer() const {
     const std::int64_t most = in_a ? std::clamp<std::int64_t>((1 << 19) / depth, 1, 5000) : 4;
     return sign() * static_cast<float>(own.bits(0) % (most + 1));
@@ -52,8 +56,11 @@ struct Cell {
       case Kind::wide_lines: return wide();
       case Kind::balanced:
         return in_a ? normal() * magnitude(shared.bits(k)) : normal() / magnitude(shared.bits(k));
-      case Kind::selected:
-        return in_a ? wide() : static_cast<float>(k == static_cast<std::int64_t>(shared.bits(line) % depth));
+      case Kind::selected: return in_a ? wide() : picks();
+      case Kind::permuted: return in_a ? normal() : picks();
+      case Kind::sparse: return own.bits(1) % 10 == 0 ? normal() : 0;
+      case Kind::graph: return static_cast<float>(own.bits(1) % 10 == 0);
+      case Kind::drowned: return k % 64 == 0 ? static_cast<float>(in_a) : in_a ? 5e-11F : positive();
       case Kind::not_finite: return own.bits(1) % 8 == 0 ? 0 : normal();
       default: return normal();
     }

@@ -73,6 +73,10 @@ enum class Kind : std::uint8_t {
   wide_lines,    ///< each spans 30 orders of magnitude
   balanced,      ///< `a * D` times `inverse(D) * b`, where the diagonal `D` spans as many
   selected,      ///< wide rows times columns that each pick one value
+  permuted,      ///< normal rows times such columns
+  sparse,        ///< nine values in ten are zero
+  graph,         ///< the same, with ones
+  drowned,       ///< only equal values count, and they are ten billion times smaller than their neighbours
   not_finite,    ///< a few infinities and NaN, and zeros that meet them
 };
 

@@ -105,11 +105,15 @@ class Judge {
   [[nodiscard]] double error_ratio() const {
     const bool comparable = problem_.options.precision == Precision::float32 && entries_ >= 200 &&
                             !repeats_values() && problem_.shape.depth >= (split_is_forced() ? 256 : 32) &&
-                            problem_.kind != Kind::selected;
+                            !picks_values();
     return comparable && squares_ > 0 ? std::sqrt(squares_ / sequential_squares_) : 0;
   }
 
  private:
+  [[nodiscard]] bool picks_values() const {
+    return problem_.kind == Kind::selected || problem_.kind == Kind::permuted;
+  }
+
   [[nodiscard]] bool repeats_values() const {
     return std::ranges::any_of(std::array{problem_.a, problem_.b},
                                [](const Layout& x) { return x.row_sign * x.col_sign * x.batch_sign == 0; });
@@ -117,12 +121,13 @@ class Judge {
 
   [[nodiscard]] double allowed(double magnitude) const {
     const Precision precision = problem_.options.precision;
-    if (precision == Precision::float32 && problem_.kind == Kind::integers) return 0;
+    if (precision == Precision::float32 &&
+        (problem_.kind == Kind::integers || problem_.kind == Kind::graph || picks_values()))
+      return 0;
     const double operands = precision == Precision::tf32       ? 0x1.01p-10
                             : precision == Precision::bfloat16 ? 0x1.01p-7
                                                                : 0;
-    const double roundings =
-        static_cast<double>(problem_.kind == Kind::selected ? 1 : problem_.shape.depth) + 16;
+    const double roundings = static_cast<double>(picks_values() ? 1 : problem_.shape.depth) + 16;
     const double underflow = FLT_TRUE_MIN * std::max(1.0, std::abs(double{problem_.options.alpha}));
     return (operands + roundings * FLT_EPSILON / 2) * magnitude + roundings * underflow;
   }

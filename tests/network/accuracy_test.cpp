@@ -205,8 +205,16 @@ TEST_P(NetworkTest, RandomShapes) {
 }
 
 TEST_P(NetworkTest, PredictsMoreRowsThanAGpuTakesAtOnce) {
-  EXPECT_TRUE(predicts_as_reference(Problem({{301, 2}}, 30'000, 1, 1)));
-  EXPECT_TRUE(predicts_as_reference(Problem({{3000, 1}}, 3000, 1, 1)));
+  EXPECT_TRUE(predicts_as_reference(Problem({{301, 2}}, 60'000, 1, 1)));
+  EXPECT_TRUE(predicts_as_reference(Problem({{3000, 1}}, 6000, 1, 1)));
+}
+
+TEST_P(NetworkTest, PredictsWithAFeatureOnAVastScale) {
+  constexpr int units = 330;
+  Problem problem({{300, units, 2}}, 70, 1, 1);
+  for (int row = 0; row < problem.features.rows(); ++row) problem.features(row, 0) *= 1e15F;
+  for (int unit = 0; unit < units; ++unit) problem.network.parameters[unit] /= 1e15F;
+  EXPECT_TRUE(predicts_as_reference(problem));
 }
 
 TEST_P(NetworkTest, PredictsWithEveryActivationAndLoss) {

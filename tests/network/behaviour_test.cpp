@@ -184,8 +184,9 @@ TEST_P(NetworkTest, DataThatIsAlreadyOnTheDevice) {
 }
 
 TEST_P(NetworkTest, ARowsPredictionDoesNotDependOnTheOtherRows) {
-  for (const std::vector<int>& widths : {std::vector{13, 100, 2}, {5, 3, 37, 26}, {30, 4}}) {
-    const Problem problem({widths, Activation::gelu, Loss::softmax_cross_entropy}, 300, 1, 1);
+  for (const std::vector<int>& widths : {std::vector{13, 100, 2}, {5, 3, 37, 26}, {30, 4}, {300, 330, 2}}) {
+    Problem problem({widths, Activation::gelu, Loss::softmax_cross_entropy}, 300, 1, 1);
+    problem.features(2, 0) = 1e30F;  // A GPU takes more care over such a row.
     const Matrix all = predict(problem.network, problem.features, on_device());
     for (const auto& [first, rows] : {std::pair{0, 1}, {299, 1}, {7, 5}, {101, 70}}) {
       const MatrixView part{problem.features.data() + first * widths.front(), rows, widths.front()};

@@ -44,9 +44,10 @@ Plan Estimator::untiled() const {
   const double strips = batch_ * (row_major_ ? count_of(rows_, 4) * cols_ : count_of(cols_, 4) * rows_);
   const double blocks = count_of(strips, 256 * multiprocessors_);
   const double scattered = (row_major_ ? b_ : a_).along_depth ? std::min(depth_, 32.0) : 0;
-  const double working =
-      blocks * (0.2 + depth_ * (0.03 + 0.002 * scattered)) + count_of(blocks, 4) * count_of(depth_, 8) * 0.3;
-  plan.microseconds = 1 + blend(working, reading(1) + 0.39 * megabytes(results_), 0);
+  const double working = blocks * (0.25 + depth_ * (0.04 + 0.00125 * scattered)) +
+                         count_of(blocks, 4) * count_of(depth_, 8) * 0.16;
+  plan.microseconds =
+      1.1 + blend(working, reading(1) + 0.39 * megabytes(results_) * (1 + ragged_ * coldness(1)), 0);
   return plan;
 }
 
@@ -78,9 +79,8 @@ Plan Estimator::packed(const TensorKernel& kernel, double splits) const {
   Plan plan = start(kernel.kernel, kernel.cols, splits);
   splits = plan.splits(product_.depth());
   plan.precision = kernel.precision;
-  plan.care.lost_bits = true;
-  if (kernel.precision == Precision::float32)
-    plan.care.most_small = depth_ < 512 ? 8 : sgemm_splits() ? 40 : Packed::run;
+  const int least_terms = sgemm_splits() ? std::clamp(plan.split_depth / 16, 24, 256) : 24;
+  plan.care = {true, true, kernel.precision == Precision::float32 ? least_terms : 0};
 
   const double cold = coldness(splits);
   const double lines = matrices(a_) * count_of(rows_, PackedWork::tile_rows) * PackedWork::tile_rows +

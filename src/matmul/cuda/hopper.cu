@@ -75,8 +75,8 @@ __device__ __forceinline__ void produce(const PackedWork& job, const Tiling& til
         full.fetch(stage.b(plane), job.b.part(plane, b), Cols * Slot::line);
       }
       if constexpr (Slot::scaled) {
-        full.fetch(stage.a_scales(), job.a.scales + a, Slot::rows);
-        full.fetch(stage.b_scales(), job.b.scales + b, Cols);
+        full.fetch(stage.a_scales(), job.a.scales + 2 * a, 2 * Slot::rows);
+        full.fetch(stage.b_scales(), job.b.scales + 2 * b, 2 * Cols);
       }
       ring.advance();
     }
@@ -152,8 +152,7 @@ __device__ __forceinline__ void consume(const PackedWork& job, const Tiling& til
       multiply_run(ring.stage(), row, sums, [&] {
         if (gpu::lane() == 0) ring.turn(1 - warpgroup).signal();
       });
-      __syncwarp();
-      if (gpu::lane() == 0) ring.empty().signal();
+      ring.empty().signal();
       ring.advance();
     }
     doubts |= sums.finish(job, task, task.row + row, ring.scratch(warp));
@@ -173,7 +172,7 @@ __global__ void __launch_bounds__(threads, 1)
       for (int warpgroup = 0; warpgroup < 2; ++warpgroup) ring.turn(warpgroup).open(consumer_warps / 2);
       for (int slot = 0; slot < ring.stages; ++slot, ring.advance()) {
         ring.full().open();
-        ring.empty().open(consumer_warps);
+        ring.empty().open(32 * consumer_warps);
       }
     }
     __syncthreads();

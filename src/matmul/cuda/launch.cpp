@@ -36,11 +36,13 @@ struct Arrangement {
     if (work.splits > 1) work.c = dense(matrices);
     if (!plan.packs()) return;
 
-    job.care = plan.care;
+    job.least_terms = plan.care.least_terms;
     // Four steps in one accumulator lose 19 parts in 10^8 of a positive sum, and 10 of a mixed one.
     if (plan.kernel == Plan::Kernel::hopper && plan.tile == 128) job.lift = 7.5e-8F;
     job.a = packed(work.a, PackedWork::tile_rows, plan.precision);
     job.b = packed(work.b, plan.tile, plan.precision);
+    (plan.transposed ? job.b : job.a).notes_lost_bits = plan.care.lost_bits_of_a;
+    (plan.transposed ? job.a : job.b).notes_lost_bits = plan.care.lost_bits_of_b;
     job.doubts.words = take<std::uint64_t>(matrices * ceil_div(result.rows, Doubts::side) *
                                            ceil_div(result.cols, Doubts::side));
   }
@@ -74,7 +76,7 @@ struct Arrangement {
                    .matrices = lines.batch_stride == 0 ? 1 : job.work.batch};
     const std::int64_t size = std::int64_t{operand.matrices} * operand.runs * operand.lines;
     operand.parts = take<std::byte>(size * planes_of(precision) * Packed::run_bytes);
-    operand.scales = take<float>(size);
+    operand.scales = take<float>(2 * size);
     return operand;
   }
 

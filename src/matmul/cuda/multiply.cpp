@@ -21,13 +21,8 @@ std::pair<Product, Product> halves(const Product& whole) {
   const std::int64_t extent = whole.batch() > 1 ? whole.batch() : std::max({rows, depth, cols});
   const std::int64_t half = extent > 512 ? round_up<std::int64_t>(extent / 2, 256) : extent / 2,
                      rest = extent - half;
-  if (whole.batch() > 1) {
-    first.a.batch = first.b.batch = first.c.batch = half;
-    second.a.batch = second.b.batch = second.c.batch = rest;
-    second.a.data += half * whole.a.batch_stride;
-    second.b.data += half * whole.b.batch_stride;
-    second.c.data += half * whole.c.batch_stride;
-  } else if (extent == rows) {
+  if (whole.batch() > 1) return {matrices(whole, 0, half), matrices(whole, half, rest)};
+  if (extent == rows) {
     first.a.rows = first.c.rows = half;
     second.a = whole.a.block(half, 0, rest, depth);
     second.c = whole.c.block(half, 0, rest, cols);

@@ -35,8 +35,8 @@ __device__ __forceinline__ void fetch(const Lines& lines, int depth, int matrix,
   for (int i = 0; i < side / step; ++i) place[i * step * (by_lines ? side + 1 : 1)] = values[i];
 }
 
-/// Divides a thread's piece by its run's scale, and returns that as `Packed::scales` holds it.
-__device__ __forceinline__ float normalise(float (&values)[piece], Care care) {
+/// Divides a thread's piece by its run's scale, and returns the run's note.
+__device__ __forceinline__ unsigned normalise(float (&values)[piece], bool notes_lost_bits) {
   const auto magnitude = [](float value) { return __float_as_uint(value) & 0x7fffffff; };
   unsigned largest = 0;
 #pragma unroll
@@ -45,18 +45,20 @@ __device__ __forceinline__ float normalise(float (&values)[piece], Care care) {
   // The largest lands just under 2^15. No scale is under 2^-74, so that the product of two is never zero.
   const unsigned exponent = max(largest >> 23, 127U - 74 + 14) - 14;
 
-  constexpr unsigned lossy = 1 << 8, small = 1;
-  unsigned counts = 0;
+  constexpr unsigned long_value = 1 << 16;
+  const unsigned lossy_value = notes_lost_bits ? Note::lossy_value : 0;
+  unsigned counts = 0, all_bits = 0;
 #pragma unroll
   for (float& value : values) {
-    const unsigned below = magnitude(value) - 1;  // zero wraps round, and is neither
-    counts += (below < (exponent - 13) << 23 ? lossy : 0) + (below < (exponent + 3) << 23 ? small : 0);
+    // Zero wraps round, and loses nothing.
+    counts += magnitude(value) - 1 < (exponent - 13) << 23 ? lossy_value : 0;
+    counts += magnitude(value) >= (exponent + 3) << 23 ? Note::large_value : 0;
+    all_bits |= magnitude(value);
     value *= __uint_as_float((254 - exponent) << 23);
   }
-  counts = gpu::sum_lanes(counts, side / piece);
-  if (static_cast<int>(counts % lossy) > care.most_small) return NAN;
-  const float scale = largest == 0 ? 0 : __uint_as_float(exponent << 23);
-  return care.lost_bits && counts >= lossy ? -scale : scale;
+  counts = gpu::sum_lanes(counts + (all_bits % (1 << 16) != 0 ? long_value : 0), side / piece);
+  if (largest == 0) return 0;
+  return (counts >= long_value ? Note::has_long_values : 0) | exponent << 23 | counts % long_value;
 }
 
 __device__ __forceinline__ float low_part(float value, float high, float lift) {
@@ -104,8 +106,9 @@ __global__ void __launch_bounds__(threads) pack(const __grid_constant__ PackedWo
       store_piece(place(0), values, [](float x, float y) { return __floats2bfloat162_rn(x, y); });
       continue;
     }
-    const float scale = normalise(values, job.care);
-    if (member == 0) packed.scales[index] = scale;
+    const unsigned note = normalise(values, packed.notes_lost_bits);
+    if (member == 0) packed.scales[Packed::scale_at(index)] = __uint_as_float(note & Note::scale);
+    if (member == 1) packed.scales[Packed::note_at(index)] = __uint_as_float(note);
     store_piece(place(0), values, [&](float& x, float& y) {
       const __half2 high = __floats2half2_rn(x, y);
       x = low_part(x, __low2float(high), job.lift);

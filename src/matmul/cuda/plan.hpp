@@ -28,8 +28,17 @@ inline Lines rows_of(Strided<const float> matrix) {
                       (stored.cols | stored.row_stride | stored.batch_stride) % 4 == 0};
 }
 
-/// A plan also serves a product with fewer rows or less depth than it was made for. In float32 a row of the
-/// result then gets the same bits, whatever other rows come with it.
+/// What puts a result of the tensor cores in doubt, apart from not being finite.
+struct Care {
+  /// Being so small that the bits which tiny values of that operand lost could show in it.
+  bool lost_bits_of_a = false, lost_bits_of_b = false;
+  /// Having fewer large terms than this, as far as the densities of its row and column tell; in a short sum,
+  /// fewer than one in five. SGEMM rounds such a sum less than the split does, and a single term not at all.
+  int least_terms = 0;
+};
+
+/// A plan also serves a product with fewer rows than it was made for. Unless it is packed and transposed, a
+/// row of the result then gets the same bits, whatever other rows come with it.
 struct Plan {
   enum class Kernel : std::uint8_t { direct, hopper, portable, untiled };
   Kernel kernel = Kernel::direct;

@@ -56,8 +56,8 @@ __global__ void __launch_bounds__(threads, 2)
       copy<Slot::rows * Slot::line>(stage.a(plane), job.a.part(plane, a));
       copy<cols * Slot::line>(stage.b(plane), job.b.part(plane, b));
     }
-    copy<Slot::rows>(stage.a_scales(), job.a.scales + a);
-    copy<cols>(stage.b_scales(), job.b.scales + b);
+    copy<2 * Slot::rows>(stage.a_scales(), job.a.scales + 2 * a);
+    copy<2 * cols>(stage.b_scales(), job.b.scales + 2 * b);
     gpu::commit_copies();
     gpu::await_copies();
     __syncthreads();

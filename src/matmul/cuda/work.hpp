@@ -104,15 +104,6 @@ struct Tiling {
   unsigned down, across, band, count;
 };
 
-/// What puts a result of the tensor cores in doubt, apart from not being finite.
-struct Care {
-  /// Being so small that the bits which tiny values lost could show in it.
-  bool lost_bits = false;
-  /// A run of 64 values with more than this many under 2^-12 of the largest. Few of its terms count, and in a
-  /// sum of few terms SGEMM rounds less than the split does.
-  int most_small = 64;
-};
-
 /// The rows whose results the tensor cores cannot vouch for, and so leave to plain multiply-adds: a word for
 /// each square cell of the result, with a bit for each of its rows.
 struct Doubts {

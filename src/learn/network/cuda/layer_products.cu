@@ -36,14 +36,16 @@ Strided<T> weights_in(T* image, const LayerRows& rows) {
 
 product::Plan LayerProduct::plan(gpu::Limits limits) const {
   product::Plan plan = product::plan_for(product, limits);
-  // Dead units' weights and well-learnt rows' deltas dwindle away, and are not worth slower arithmetic.
-  plan.care = {};
+  // Features may be on any scales. Elsewhere tiny values are dead units' weights and well-learnt rows'
+  // deltas, and zeros are a rectifier's, and none is worth slower arithmetic.
+  plan.care = {.lost_bits_of_a = reads_features};
   return plan;
 }
 
 LayerProduct LayerRows::forward() const {
   return {{inputs, weights_in(parameters, *this), dense(values, inputs.rows, layer.outputs), {}},
-          {.biases = offset(parameters, layer.biases), .rectify = activation == Activation::relu}};
+          {.biases = offset(parameters, layer.biases), .rectify = activation == Activation::relu},
+          layer.weights == 0};
 }
 
 LayerProduct LayerRows::backward(const LayerRows& below) const {

@@ -10,6 +10,7 @@ namespace indwell::network::resident {
 struct LayerProduct {
   product::Product product;
   product::Finish finish = {};
+  bool reads_features = false;  ///< row by row
 
   [[nodiscard]] product::Plan plan(gpu::Limits limits) const;
 };

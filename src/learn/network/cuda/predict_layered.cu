@@ -22,8 +22,10 @@ Predictor layered_predictor(gpu::Scope& scope, const Image& image, const Questio
   LayerBuffers buffers(image, question.activation, question.parameters);
   // Every chunk takes the plans of a whole one, so that a row's result does not depend on the other rows.
   std::vector<product::Plan> plans;
-  for (const LayerRows& layer : buffers.fed_with({nullptr, chunk, question.inputs}))
-    plans.push_back(layer.forward().plan(scope.limits()));
+  for (const LayerRows& layer : buffers.fed_with({nullptr, chunk, question.inputs})) {
+    product::Plan& plan = plans.emplace_back(layer.forward().plan(scope.limits()));
+    if (plan.packs()) plan.transposed = false;
+  }
   buffers.allocate(scope, static_cast<int>(std::min<std::int64_t>(chunk, rows)), false);
 
   return {chunk, [=, &scope, products = ProductQueue(scope)](const float* features, int count,
