@@ -12,6 +12,8 @@
 
 namespace indwell::product {
 
+using TileThreads = gpu::Team<1, TileShape::threads>;
+
 template <int Index>
 class DirectTile {
   static constexpr int threads = TileShape::threads;
@@ -24,7 +26,6 @@ class DirectTile {
   static constexpr int stages = std::min(3, (most_kilobytes << 10) / (4 * stage_floats));
 
  public:
-  using Threads = gpu::Team<1, threads>;
   /// A short product leaves the rest to the L1 cache, which holds copies that are under way.
   static constexpr int shared_bytes(int depth = stages * slab) {
     const int used = std::min(stages, ceil_div(depth, slab));
@@ -36,9 +37,9 @@ class DirectTile {
                                       const std::uint64_t* only = nullptr) {
     Part part(work, ring_, ring_ + a_floats);
     multiply(work, task, part);
-    Threads::sync();
+    TileThreads::sync();
     part.hand_in(ring_);
-    Threads::sync();
+    TileThreads::sync();
 
     constexpr int count = ceil_div(rows * cols, threads);
     const Walk walk = Walk::of<rows, cols, threads>(work.c, threadIdx.x);
@@ -63,7 +64,7 @@ class DirectTile {
     for (int k = -ahead; k < task.depth; k += slab) {
       if (k >= 0) {
         gpu::await_copies<stages - 2>();
-        Threads::sync();
+        TileThreads::sync();
       }
       if (k + ahead < task.depth) {
         left.start_next(work.a, work.a.count - task.row, task.depth - k - ahead,
@@ -90,10 +91,19 @@ class DirectTile {
   gpu::Shared ring_ = gpu::Shared(gpu::dynamic_shared()).pinned();
 };
 
-using CellTile = DirectTile<0>;
-static_assert(tile_shapes[0].rows == Doubts::side && tile_shapes[0].cols == Doubts::side);
+/// The first tile that has a cell's shape.
+consteval int cell_tile(Worker worker) {
+  const auto fits = [&](const TileShape& shape) {
+    return shape.worker == worker && shape.rows == Doubts::side && shape.cols == Doubts::side;
+  };
+  return static_cast<int>(std::ranges::find_if(tile_shapes, fits) - tile_shapes.begin());
+}
+
+template <Worker Kind>
+inline constexpr int cell_tile_for = cell_tile(Kind);
 
 /// Works out again those rows of a tensor-core tile that this block left in doubt. Takes over shared memory.
+template <Worker Kind>
 __device__ __forceinline__ void settle_doubts(const Work& work, Doubts doubts, const Tiling& tiling,
                                               unsigned index) {
   const Task tile = tiling.task(work, index);
@@ -104,8 +114,8 @@ __device__ __forceinline__ void settle_doubts(const Work& work, Doubts doubts, c
     for (cell.col = tile.col; cell.col < min(tile.col + tiling.cols, work.c.cols); cell.col += Doubts::side) {
       const std::uint64_t* rows = doubts.at(work.c, cell.output, cell.row, cell.col);
       if (*rows == 0) continue;
-      CellTile().run(work, cell, rows);
-      CellTile::Threads::sync();
+      DirectTile<cell_tile_for<Kind>>().run(work, cell, rows);
+      TileThreads::sync();
     }
   }
 }

@@ -120,8 +120,9 @@ __device__ __forceinline__ void multiply_run(const Stage<Cols, Kind>& stage, int
       }
     }
     pass();
+    sums.expect(stage, row);
     gpu::await_products(parts_of);
-    sums.add(stage, row, [&](int n, float (&four)[4]) {
+    sums.add(stage, [&](int n, float (&four)[4]) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const auto part = [&](int index) { return parts_of[index][4 * n + i]; };
@@ -133,7 +134,8 @@ __device__ __forceinline__ void multiply_run(const Stage<Cols, Kind>& stage, int
 }
 
 template <int Cols, Precision Kind>
-__device__ __forceinline__ void consume(const PackedWork& job, const Tiling& tiling, int warp) {
+__device__ __forceinline__ void consume(const PackedWork& job, const Tiling& tiling, int warp,
+                                        bool float64_cores) {
   Ring<Cols, Kind> ring;
   const int row = warp * WarpSums<Cols, Kind>::rows, warpgroup = warp / 4;
   int turn = warpgroup - 1;
@@ -157,15 +159,18 @@ __device__ __forceinline__ void consume(const PackedWork& job, const Tiling& til
     }
     doubts |= sums.finish(job, task, task.row + row, ring.scratch(warp));
   }
-  if (!CellTile::Threads::sync_or(doubts)) return;
+  if (!TileThreads::sync_or(doubts)) return;
 #pragma unroll 1
-  for (unsigned index = blockIdx.x; index < tiling.count; index += gridDim.x)
-    settle_doubts(job.work, job.doubts, tiling, index);
+  for (unsigned index = blockIdx.x; index < tiling.count; index += gridDim.x) {
+    float64_cores ? settle_doubts<Worker::warp>(job.work, job.doubts, tiling, index)
+                  : settle_doubts<Worker::thread>(job.work, job.doubts, tiling, index);
+  }
 }
 
 template <int Cols, Precision Kind>
 __global__ void __launch_bounds__(threads, 1)
-    multiply_on_hopper(const __grid_constant__ PackedWork job, const __grid_constant__ Tiling tiling) {
+    multiply_on_hopper(const __grid_constant__ PackedWork job, const __grid_constant__ Tiling tiling,
+                       bool float64_cores) {
   if constexpr (gpu::has_warpgroups) {
     if (threadIdx.x == 0) {
       Ring<Cols, Kind> ring;
@@ -183,7 +188,7 @@ __global__ void __launch_bounds__(threads, 1)
       if (threadIdx.x == 32 * consumer_warps) produce<Cols, Kind>(job, tiling);
     } else {
       gpu::take_registers<232>();
-      consume<Cols, Kind>(job, tiling, warp);
+      consume<Cols, Kind>(job, tiling, warp, float64_cores);
     }
   }
 }
@@ -196,7 +201,7 @@ void launch(const gpu::Scope& scope, const PackedWork& job) {
                 .threads = threads,
                 .shared_bytes = Ring<Cols, Kind>::shared_bytes,
                 .early = true},
-               job, tiling);
+               job, tiling, scope.limits().float64_cores);
 }
 
 }  // namespace

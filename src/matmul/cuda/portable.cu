@@ -66,7 +66,8 @@ __global__ void __launch_bounds__(threads, 2)
     constexpr int low = Slot::planes - 1;
     const EightLines a_high[] = {EightLines(stage.a(0, row)), EightLines(stage.a(0, row + 8))};
     const EightLines a_low[] = {EightLines(stage.a(low, row)), EightLines(stage.a(low, row + 8))};
-    sums.add(stage, row, [&](int n, float (&four)[4]) {
+    sums.expect(stage, row);
+    sums.add(stage, [&](int n, float (&four)[4]) {
       const EightLines b_high(stage.b(0, 8 * n)), b_low(stage.b(low, 8 * n));
       const auto multiply = [](float (&to)[4], const EightLines(&left)[2], const EightLines& right,
                                int piece) {
@@ -90,7 +91,7 @@ __global__ void __launch_bounds__(threads, 2)
   }
   static_assert(threads / 32 * Sums::scratch_floats <= Slot::floats);
   const bool doubts = sums.finish(job, task, task.row + row, stage.start + warp * Sums::scratch_floats);
-  if (CellTile::Threads::sync_or(doubts)) settle_doubts(job.work, job.doubts, tiling, blockIdx.x);
+  if (TileThreads::sync_or(doubts)) settle_doubts<Worker::thread>(job.work, job.doubts, tiling, blockIdx.x);
 }
 
 template <Precision Kind>
@@ -99,7 +100,8 @@ void launch(const gpu::Scope& scope, const PackedWork& job) {
   scope.launch(multiply_portably<Kind>,
                {.blocks = static_cast<int>(tiling.count),
                 .threads = threads,
-                .shared_bytes = std::max(4 * Stage<cols, Kind>::floats, CellTile::shared_bytes()),
+                .shared_bytes = std::max(4 * Stage<cols, Kind>::floats,
+                                         DirectTile<cell_tile_for<Worker::thread>>::shared_bytes()),
                 .early = true},
                job, tiling);
 }

@@ -41,12 +41,17 @@ class WarpSums {
   static constexpr int rows = 16, scratch_floats = rows * pitch;
   float at[Cols / 2] = {};
 
-  /// Adds a run whose rows start at `row` of the stage. `four(n, sums)` gives the sums for `at[4 * n]` on.
-  template <class Four>
-  __device__ __forceinline__ void add(const Stage<Cols, Kind>& stage, int row, Four four) {
+  /// Reads what it can of a run, whose rows start at `row` of the stage, before its sums are there.
+  __device__ __forceinline__ void expect(const Stage<Cols, Kind>& stage, int row) {
     const gpu::Shared first = stage.a_scales() + Packed::scale_at(row);
-    const float row_scales[] = {(first + gpu::quad()).load(), (first + gpu::quad() + 8).load()};
+    row_scales_[0] = (first + gpu::quad()).load();
+    row_scales_[1] = (first + gpu::quad() + 8).load();
     guard_.add(first + Packed::note_at(0), stage.b_scales());
+  }
+
+  /// Adds that run. `four(n, sums)` gives the sums for `at[4 * n]` on.
+  template <class Four>
+  __device__ __forceinline__ void add(const Stage<Cols, Kind>& stage, Four four) {
 #pragma unroll
     for (int n = 0; n < Cols / 8; ++n) {
       const float2 col_scales = (stage.b_scales() + Packed::scale_at(8 * n) + 2 * gpu::member()).load2();
@@ -54,7 +59,7 @@ class WarpSums {
       four(n, sums);
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const float scale = row_scales[i / 2] * (i % 2 == 0 ? col_scales.x : col_scales.y);
+        const float scale = row_scales_[i / 2] * (i % 2 == 0 ? col_scales.x : col_scales.y);
         at[4 * n + i] = fmaf(sums[i], scale, at[4 * n + i]);
       }
     }
@@ -108,6 +113,7 @@ class WarpSums {
     return gpu::reduce_lanes(mine, 32, [](unsigned a, unsigned b) { return a | b; });
   }
 
+  float row_scales_[2] = {};
   Guard<Cols> guard_;
 };
 

@@ -104,7 +104,7 @@ struct Tiling {
   unsigned down, across, band, count;
 };
 
-/// The rows whose results the tensor cores cannot vouch for, and so leave to plain multiply-adds: a word for
+/// The rows whose results the tensor cores cannot vouch for, and so leave to a direct tile: a word for
 /// each square cell of the result, with a bit for each of its rows.
 struct Doubts {
   static constexpr int side = 64;
