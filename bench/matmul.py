@@ -199,6 +199,7 @@ KINDS: dict[str, Callable[[torch.Tensor, torch.Tensor], Pair]] = {
     "rows over 8 decades": lambda a, b: (a * spread(a, 8), b * spread(b, 8)),
     "rows over 30 decades": lambda a, b: (a * spread(a, 30), b * spread(b, 30)),
     "opposed scales": with_opposed_scales,
+    "nine in ten zero": lambda a, b: (a * (torch.rand_like(a) < 0.1), b * (torch.rand_like(b) < 0.1)),
     "small integers": lambda a, b: ((3 * a).round(), (3 * b).round()),
     "infinities and NaN": with_specials,
 }

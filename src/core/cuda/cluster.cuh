@@ -87,12 +87,13 @@ struct Mailbox {
   }
 
   [[nodiscard]] __device__ bool ended([[maybe_unused]] int round) const {
+    [[maybe_unused]] const unsigned address = state.address();
     unsigned done = 1;
 #if __CUDA_ARCH__ >= 900
     asm volatile(
         "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
         : "=r"(done)
-        : "r"(state.address()), "r"(round & 1)
+        : "r"(address), "r"(round & 1)
         : "memory");
 #endif
     return done != 0;

@@ -61,51 +61,56 @@ __device__ __forceinline__ void await_products(Sums& sums) {
 #define INDWELL_16(as, i) \
   INDWELL_4(as, i), INDWELL_4(as, (i) + 4), INDWELL_4(as, (i) + 8), INDWELL_4(as, (i) + 12)
 #define INDWELL_32(as, i) INDWELL_16(as, i), INDWELL_16(as, (i) + 16)
+#define INDWELL_64(as, i) INDWELL_32(as, i), INDWELL_32(as, (i) + 32)
 #define INDWELL_LINES "l"(a.descriptor()), "l"(b.descriptor())
-#define INDWELL_TO_31                                                                                    \
-  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, " \
-  "%22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define INDWELL_TO_63                                                                                     \
-  INDWELL_TO_31                                                                                           \
-      ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, " \
-      "%51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define INDWELL_N64 "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" INDWELL_TO_31 "}, %32, %33, "
-#define INDWELL_N128 "wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {" INDWELL_TO_63 "}, %64, %65, "
+#define INDWELL_FROM_0                                                     \
+  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
+  "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define INDWELL_FROM_32                                                              \
+  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
+  "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define INDWELL_N64 "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" INDWELL_FROM_0 "}, %32, %33, "
+#define INDWELL_N128                                                                                     \
+  "wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {" INDWELL_FROM_0 ", " INDWELL_FROM_32 "}, %64, " \
+                                                                                              "%65, "
 
-/// Starts a product of 64 lines of `a` and `2 * Count` of `b`, which is added to `sums` or replaces them.
+/// Starts a product of 64 lines of `a` and `2 * Count` of `b`, which is added to `sums` or replaces them;
+/// which, the compiler must be able to tell.
 /// `sums[4 * n + 2 * i + j]` is row `quad + 8 * i` of the warp's 16, and column `8 * n + 2 * member + j`.
-template <bool Add, int Count>
-__device__ __forceinline__ void multiply_float16(float (&sums)[Count], SwizzledLines a, SwizzledLines b) {
+template <int Count>
+__device__ __forceinline__ void multiply_float16(float (&sums)[Count], SwizzledLines a, SwizzledLines b,
+                                                 bool add) {
   static_assert(Count == 32 || Count == 64, "a product is 64 or 128 columns wide");
-  if constexpr (Count == 32 && Add) {
-    asm volatile(INDWELL_N64 "1, 1, 1, 0, 0;" : INDWELL_32("+f", 0) : INDWELL_LINES);
-  } else if constexpr (Count == 32) {
-    asm volatile(INDWELL_N64 "0, 1, 1, 0, 0;" : INDWELL_32("=f", 0) : INDWELL_LINES);
-  } else if constexpr (Add) {
-    asm volatile(INDWELL_N128 "1, 1, 1, 0, 0;" : INDWELL_32("+f", 0), INDWELL_32("+f", 32) : INDWELL_LINES);
+  // NOLINTBEGIN(bugprone-branch-clone): it does not look inside the instructions
+  if constexpr (Count == 32) {
+    if (add) asm volatile(INDWELL_N64 "1, 1, 1, 0, 0;" : INDWELL_32("+f", 0) : INDWELL_LINES);
+    if (!add) asm volatile(INDWELL_N64 "0, 1, 1, 0, 0;" : INDWELL_32("=f", 0) : INDWELL_LINES);
   } else {
-    asm volatile(INDWELL_N128 "0, 1, 1, 0, 0;" : INDWELL_32("=f", 0), INDWELL_32("=f", 32) : INDWELL_LINES);
+    if (add) asm volatile(INDWELL_N128 "1, 1, 1, 0, 0;" : INDWELL_64("+f", 0) : INDWELL_LINES);
+    if (!add) asm volatile(INDWELL_N128 "0, 1, 1, 0, 0;" : INDWELL_64("=f", 0) : INDWELL_LINES);
   }
+  // NOLINTEND(bugprone-branch-clone)
 }
 
 /// The same for bfloat16 and 256 columns, always adding.
 __device__ __forceinline__ void multiply_bfloat16(float (&sums)[128], SwizzledLines a, SwizzledLines b) {
   asm volatile(
-      "wgmma.mma_async.sync.aligned.m64n256k16.f32.bf16.bf16 {" INDWELL_TO_63
+      "wgmma.mma_async.sync.aligned.m64n256k16.f32.bf16.bf16 {" INDWELL_FROM_0 ", " INDWELL_FROM_32
       ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, "
       "%84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, "
       "%103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, %117, %118, %119, "
       "%120, %121, %122, %123, %124, %125, %126, %127}, %128, %129, 1, 1, 1, 0, 0;"
-      : INDWELL_32("+f", 0), INDWELL_32("+f", 32), INDWELL_32("+f", 64), INDWELL_32("+f", 96)
+      : INDWELL_64("+f", 0), INDWELL_64("+f", 64)
       : INDWELL_LINES);
 }
 
 #undef INDWELL_4
 #undef INDWELL_16
 #undef INDWELL_32
+#undef INDWELL_64
 #undef INDWELL_LINES
-#undef INDWELL_TO_31
-#undef INDWELL_TO_63
+#undef INDWELL_FROM_0
+#undef INDWELL_FROM_32
 #undef INDWELL_N64
 #undef INDWELL_N128
 

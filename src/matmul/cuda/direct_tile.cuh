@@ -92,15 +92,16 @@ class DirectTile {
 };
 
 /// The first tile that has a cell's shape.
-consteval int cell_tile(Worker worker) {
-  const auto fits = [&](const TileShape& shape) {
-    return shape.worker == worker && shape.rows == Doubts::side && shape.cols == Doubts::side;
+template <Worker Kind>
+consteval int cell_tile() {
+  const auto fits = [](const TileShape& shape) {
+    return shape.worker == Kind && shape.rows == Doubts::side && shape.cols == Doubts::side;
   };
   return static_cast<int>(std::ranges::find_if(tile_shapes, fits) - tile_shapes.begin());
 }
 
 template <Worker Kind>
-inline constexpr int cell_tile_for = cell_tile(Kind);
+using CellTile = DirectTile<cell_tile<Kind>()>;
 
 /// Works out again those rows of a tensor-core tile that this block left in doubt. Takes over shared memory.
 template <Worker Kind>
@@ -114,7 +115,7 @@ __device__ __forceinline__ void settle_doubts(const Work& work, Doubts doubts, c
     for (cell.col = tile.col; cell.col < min(tile.col + tiling.cols, work.c.cols); cell.col += Doubts::side) {
       const std::uint64_t* rows = doubts.at(work.c, cell.output, cell.row, cell.col);
       if (*rows == 0) continue;
-      DirectTile<cell_tile_for<Kind>>().run(work, cell, rows);
+      CellTile<Kind>().run(work, cell, rows);
       TileThreads::sync();
     }
   }

@@ -107,16 +107,10 @@ __device__ __forceinline__ void multiply_run(const Stage<Cols, Kind>& stage, int
     gpu::begin_products();
 #pragma unroll
     for (int step = 0; step < steps; ++step) {
-      if (step < parts)
-        gpu::multiply_float16<false>(parts_of[step % parts], a(0, step), b(0, step));
-      else
-        gpu::multiply_float16<true>(parts_of[step % parts], a(0, step), b(0, step));
+      gpu::multiply_float16(parts_of[step % parts], a(0, step), b(0, step), step >= parts);
       if constexpr (split) {
-        if (step == 0)
-          gpu::multiply_float16<false>(low, a(0, step), b(1, step));
-        else
-          gpu::multiply_float16<true>(low, a(0, step), b(1, step));
-        gpu::multiply_float16<true>(low, a(1, step), b(0, step));
+        gpu::multiply_float16(low, a(0, step), b(1, step), step > 0);
+        gpu::multiply_float16(low, a(1, step), b(0, step), true);
       }
     }
     pass();

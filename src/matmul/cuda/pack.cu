@@ -69,12 +69,11 @@ __device__ __forceinline__ float low_part(float value, float high, float lift) {
 /// Stores `convert(x, y)` of each pair of `values`.
 template <class Convert>
 __device__ __forceinline__ void store_piece(std::byte* place, float (&values)[piece], Convert convert) {
-  decltype(convert(values[0], values[1])) pairs[piece / 2];
-#pragma unroll
-  for (int i = 0; i < piece / 2; ++i) pairs[i] = convert(values[2 * i], values[2 * i + 1]);
-  uint4 bits;
-  memcpy(&bits, pairs, sizeof(bits));
-  *reinterpret_cast<uint4*>(place) = bits;
+  const auto pair = [&](int first) {
+    const auto halves = convert(values[first], values[first + 1]);
+    return reinterpret_cast<const unsigned&>(halves);
+  };
+  *reinterpret_cast<uint4*>(place) = {pair(0), pair(2), pair(4), pair(6)};
 }
 
 __global__ void __launch_bounds__(threads) pack(const __grid_constant__ PackedWork job, Precision precision) {

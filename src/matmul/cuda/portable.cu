@@ -62,7 +62,7 @@ __global__ void __launch_bounds__(threads, 2)
     gpu::await_copies();
     __syncthreads();
 
-    // With one plane, the low parts are never used, and so never loaded.
+    // With one plane, the low parts are not used.
     constexpr int low = Slot::planes - 1;
     const EightLines a_high[] = {EightLines(stage.a(0, row)), EightLines(stage.a(0, row + 8))};
     const EightLines a_low[] = {EightLines(stage.a(low, row)), EightLines(stage.a(low, row + 8))};
@@ -97,13 +97,13 @@ __global__ void __launch_bounds__(threads, 2)
 template <Precision Kind>
 void launch(const gpu::Scope& scope, const PackedWork& job) {
   const Tiling tiling(job.work, PackedWork::tile_rows, cols);
-  scope.launch(multiply_portably<Kind>,
-               {.blocks = static_cast<int>(tiling.count),
-                .threads = threads,
-                .shared_bytes = std::max(4 * Stage<cols, Kind>::floats,
-                                         DirectTile<cell_tile_for<Worker::thread>>::shared_bytes()),
-                .early = true},
-               job, tiling);
+  scope.launch(
+      multiply_portably<Kind>,
+      {.blocks = static_cast<int>(tiling.count),
+       .threads = threads,
+       .shared_bytes = std::max(4 * Stage<cols, Kind>::floats, CellTile<Worker::thread>::shared_bytes()),
+       .early = true},
+      job, tiling);
 }
 
 }  // namespace
