@@ -69,10 +69,9 @@ __device__ __forceinline__ void await_products(Sums& sums) {
 #define INDWELL_FROM_32                                                              \
   "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
   "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define INDWELL_N64 "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" INDWELL_FROM_0 "}, %32, %33, "
-#define INDWELL_N128                                                                                     \
-  "wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {" INDWELL_FROM_0 ", " INDWELL_FROM_32 "}, %64, " \
-                                                                                              "%65, "
+#define INDWELL_WGMMA "wgmma.mma_async.sync.aligned."
+#define INDWELL_N64 INDWELL_WGMMA "m64n64k16.f32.f16.f16 {" INDWELL_FROM_0 "}, %32, %33, "
+#define INDWELL_N128 INDWELL_WGMMA "m64n128k16.f32.f16.f16 {" INDWELL_FROM_0 "," INDWELL_FROM_32 "},%64,%65,"
 
 /// Starts a product of 64 lines of `a` and `2 * Count` of `b`, which is added to `sums` or replaces them;
 /// which, the compiler must be able to tell.
@@ -95,7 +94,8 @@ __device__ __forceinline__ void multiply_float16(float (&sums)[Count], SwizzledL
 /// The same for bfloat16 and 256 columns, always adding.
 __device__ __forceinline__ void multiply_bfloat16(float (&sums)[128], SwizzledLines a, SwizzledLines b) {
   asm volatile(
-      "wgmma.mma_async.sync.aligned.m64n256k16.f32.bf16.bf16 {" INDWELL_FROM_0 ", " INDWELL_FROM_32
+      INDWELL_WGMMA
+      "m64n256k16.f32.bf16.bf16 {" INDWELL_FROM_0 ", " INDWELL_FROM_32
       ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, "
       "%84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, "
       "%103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, %117, %118, %119, "
@@ -111,6 +111,7 @@ __device__ __forceinline__ void multiply_bfloat16(float (&sums)[128], SwizzledLi
 #undef INDWELL_LINES
 #undef INDWELL_FROM_0
 #undef INDWELL_FROM_32
+#undef INDWELL_WGMMA
 #undef INDWELL_N64
 #undef INDWELL_N128
 
