@@ -140,17 +140,24 @@ class Shared {
     store(v);
   }
 
-  /// Copies a float, or writes zero without reading if it is not `present`.
+  /// Copies a float, or writes zero without reading if it is not `present`. With `WholeLine`, the L2 cache
+  /// fetches its neighbours too.
+  template <bool WholeLine = false>
   __device__ void copy_async(const float* global, bool present = true) const {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 4, %2;" ::"r"(address_), "l"(global),
-                 "r"(present ? 4 : 0));
+    const int bytes = present ? 4 : 0;
+    if constexpr (WholeLine) {
+      asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 4, %2;" ::"r"(address_), "l"(global),
+                   "r"(bytes));
+    } else {
+      asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(address_), "l"(global), "r"(bytes));
+    }
 #else
     store(present ? *global : 0);
 #endif
   }
 
-  /// The same for four aligned floats.
+  /// Copies four aligned floats, or writes zeros.
   __device__ void copy4_async(const float* global, bool present = true) const {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address_), "l"(global),

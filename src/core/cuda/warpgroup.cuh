@@ -73,8 +73,8 @@ __device__ __forceinline__ void await_products(Sums& sums) {
 #define INDWELL_N64 INDWELL_WGMMA "m64n64k16.f32.f16.f16 {" INDWELL_FROM_0 "}, %32, %33, "
 #define INDWELL_N128 INDWELL_WGMMA "m64n128k16.f32.f16.f16 {" INDWELL_FROM_0 "," INDWELL_FROM_32 "},%64,%65,"
 
-/// Starts a product of 64 lines of `a` and `2 * Count` of `b`, which is added to `sums` or replaces them;
-/// which, the compiler must be able to tell.
+/// Starts a product of 64 lines of `a` and `2 * Count` of `b`, which is added to `sums` or replaces them.
+/// The compiler must know `add`.
 /// `sums[4 * n + 2 * i + j]` is row `quad + 8 * i` of the warp's 16, and column `8 * n + 2 * member + j`.
 template <int Count>
 __device__ __forceinline__ void multiply_float16(float (&sums)[Count], SwizzledLines a, SwizzledLines b,

@@ -79,7 +79,7 @@ Plan Estimator::packed(const TensorKernel& kernel, double splits) const {
   Plan plan = start(kernel.kernel, kernel.cols, splits);
   splits = plan.splits(product_.depth());
   plan.precision = kernel.precision;
-  const int least_terms = sgemm_splits() ? std::clamp(plan.split_depth / 16, 24, 256) : 24;
+  const int least_terms = sgemm_splits() ? std::clamp(plan.split_depth / 16, 48, 256) : 48;
   plan.care = {true, true, kernel.precision == Precision::float32 ? least_terms : 0};
 
   const double cold = coldness(splits);

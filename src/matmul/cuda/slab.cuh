@@ -77,7 +77,7 @@ class SlabLoader {
         const gpu::Shared place =
             first + Slab::at(Pattern::along_depth, by_lines ? offset : 0, by_lines ? 0 : offset);
         Pattern::width == 4 ? place.copy4_async(source, offset < left)
-                            : place.copy_async(source, offset < left);
+                            : place.copy_async<true>(source, offset < left);
       }
     });
     next_ += Slab::depth * lines.depth_stride;

@@ -8,6 +8,9 @@ namespace {
 /// For the values of a batch's chunk; its deltas take as many again. Validation rows get a quarter.
 constexpr double chunk_floats = 32e6;
 
+/// Chunks of one kind go this many to a graph, as the card rests for 2 microseconds between graphs.
+constexpr int most_repeats = 6;
+
 /// Cuts `rows` into equal chunks.
 int even_chunk(const Image& image, int rows, double floats) {
   const int chunks = ceil_div(rows, LayerBuffers::rows_within(image, floats));
@@ -52,24 +55,33 @@ int LayeredTrainer::launch() {
   if (run_.start.last.epoch < 0) steps_.gather(scope_, true);
   Chunk chunk = run_.start.last;
   int count = 0;
-  for (; count < run_.chunk_budget && later_epochs >= 0; ++count) {
+  while (count < run_.chunk_budget && later_epochs >= 0) {
     chunk = chunk.next(course, rows_);
-    const auto [training, starts_batch, ends_batch, ends_epoch] = chunk.marks;
-    const auto [place, fresh] =
-        graphs_.try_emplace({chunk.rows, training, starts_batch, ends_batch, ends_epoch});
-    if (fresh) record(place->second, chunk);
+    Chunk last = chunk;
+    int alike = 1;
+    for (; alike < most_repeats && !chunk.marks.ends_epoch; ++alike) {
+      last = last.next(course, rows_);
+      if (kind_of(last) != kind_of(chunk)) break;
+    }
+    const int repeats = alike == most_repeats && count + alike <= run_.chunk_budget ? alike : 1;
+    const auto [place, fresh] = graphs_.try_emplace({kind_of(chunk), repeats});
+    if (fresh) {
+      gpu::Scope main(scope_.device(), place->second, gpu::Scope::Chain::main);
+      for (int turn = 0; turn < repeats; ++turn) record(place->second, main, chunk);
+    }
     place->second.launch(scope_.stream());
-    if (ends_epoch) --later_epochs;
+    if (repeats > 1) chunk = last;
+    count += repeats;
+    if (chunk.marks.ends_epoch) --later_epochs;
   }
   return count;
 }
 
-void LayeredTrainer::record(gpu::Graph& graph, const Chunk& chunk) {
+void LayeredTrainer::record(gpu::Graph& graph, gpu::Scope& main, const Chunk& chunk) {
   const LayeredSteps::Buffers& buffers = steps_.buffers();
   const std::vector<LayerRows> layers =
       buffers_.fed_with({buffers.features, chunk.rows, buffers.feature_pitch});
   const auto chain = [&](gpu::Scope::Chain kind) { return gpu::Scope(scope_.device(), graph, kind); };
-  gpu::Scope main = chain(gpu::Scope::Chain::main);
   gpu::Scope weights = chain(gpu::Scope::Chain::side), biases = chain(gpu::Scope::Chain::side);
 
   for (const LayerRows& layer : layers) {
@@ -102,6 +114,7 @@ void LayeredTrainer::record(gpu::Graph& graph, const Chunk& chunk) {
   steps_.gather(next, chunk.rows < run_.course.training_rows + run_.course.validation_rows);
   if (chunk.marks.training && chunk.marks.ends_batch) steps_.update(main);
   if (chunk.marks.ends_epoch) steps_.close_epoch(main);
+  main.follow(next);
 }
 
 }  // namespace indwell::network::resident

@@ -26,7 +26,15 @@ class LayeredTrainer {
   int launch();
 
  private:
-  void record(gpu::Graph& graph, const Chunk& chunk);
+  /// Chunks of one kind run the same kernels.
+  using Kind = std::tuple<int, bool, bool, bool, bool>;
+  static Kind kind_of(const Chunk& chunk) {
+    const auto [training, starts_batch, ends_batch, ends_epoch] = chunk.marks;
+    return {chunk.rows, training, starts_batch, ends_batch, ends_epoch};
+  }
+
+  /// Adds a chunk's kernels to `graph`, after those of its chain `main`.
+  void record(gpu::Graph& graph, gpu::Scope& main, const Chunk& chunk);
 
   gpu::Scope& scope_;
   const Run& run_;
@@ -35,8 +43,7 @@ class LayeredTrainer {
   LayeredSteps steps_;
   const float* one_;
   ProductQueue main_products_{scope_}, weight_products_{scope_}, bias_products_{scope_};
-  /// Chunks with the same number of rows and the same marks share a graph.
-  std::map<std::tuple<int, bool, bool, bool, bool>, gpu::Graph> graphs_;
+  std::map<std::pair<Kind, int>, gpu::Graph> graphs_;  ///< for each kind, and number of chunks
 };
 
 }  // namespace indwell::network::resident
