@@ -79,6 +79,7 @@ def host_seconds(call: Call, count: int) -> float:
 class Cpu:
     most_timed, most_compared = 4096**3, 2**27  # multiply-adds; subnormal values make a CPU crawl
     rate_unit, rate_scale = "GFLOP/s", 1e9
+    rounds = 5  # a shared machine changes speed from one moment to the next
     seconds = staticmethod(host_seconds)
 
     def __init__(self, threads: int) -> None:
@@ -104,6 +105,7 @@ class Cpu:
 class Gpu:
     most_timed = most_compared = math.inf
     rate_unit, rate_scale = "TFLOP/s", 1e12
+    rounds = 1
 
     def __init__(self) -> None:
         torch.cuda.set_stream(torch.cuda.Stream())  # the default one cannot be captured
@@ -222,16 +224,16 @@ class Sections:
     def checked_times(self, shape: Shape, contestants: list[Contestant], way: str) -> list[float]:
         a, b = operands(shape, self.args.device)
         expected = torch.as_tensor(self.machine.peers[0].bind(a, b)())
-        times = []
-        for contestant in contestants:
+        times: list[list[float]] = [[] for _ in contestants]
+        for contestant, own in list(zip(contestants, times, strict=True)) * self.machine.rounds:
             out = torch.full_like(expected, math.nan)
             self.machine.settle()
-            times.append(self.machine.ways[way](contestant.bind(a, b, out)))
+            own.append(self.machine.ways[way](contestant.bind(a, b, out)))
             bound = (0.1 if contestant.rounds_operands else 1e-4) * math.sqrt(shape[1])
             if not (out - expected).abs().max() <= bound:
                 print(f"WRONG: {contestant.name} on {name_of(shape)}, in {way}", file=sys.stderr)
                 self.wrong += 1
-        return times
+        return [statistics.median(own) for own in times]
 
     def compare(self, title: str, shapes: list[Shape], ways: list[str]) -> None:
         """Print each shape's times and ratios, then each column of ratios' worst and geometric mean."""
