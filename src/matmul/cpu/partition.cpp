@@ -43,9 +43,12 @@ Partition::Partition(const Plan& plan, const Kernels& kernels, int threads)
     while (factor > 1 && !cut(factor)) --factor;
   }
 
-  // Spare parts let threads that are ahead relieve the others, but each part packs for itself.
+  // Spare parts let threads that are ahead relieve the others, but each part packs for itself, which costs a
+  // few threads more than they would gain.
   const auto part_cycles = [&] { return plan.cycles / count(); };
-  const auto cheap_to_cut = [&] { return batch_.size() >= 2 || rows_.size() + cols_.size() > 1600; };
+  const auto cheap_to_cut = [&] {
+    return batch_.size() >= 2 || (threads > 4 && rows_.size() + cols_.size() > 1600);
+  };
   while (threads > 1 && count() < 4 * threads && part_cycles() > 1e6 && cheap_to_cut()) {
     if (!cut(2)) break;
   }

@@ -108,7 +108,7 @@ struct Blocking {
   Index stack;      ///< rows for which the right operand is packed once
 
   Blocking(const Multiplication& part, int depth) : width(simd::tile_width(part.rows) * lanes) {
-    constexpr int short_band = 96, most_bands = 16;
+    constexpr int short_band = 96, most_bands = 32;
     const Index rows = part.rows, cols = part.cols, right_values = cols * depth;
     const bool large_right = right_values > nearest_values, tall = rows > 2 * usual_height;
     const bool from_memory = (rows + cols) * part.depth + rows * cols > 2 * cached_values();
