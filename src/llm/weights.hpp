@@ -1,0 +1,63 @@
+// A model in host memory, whatever file it came from.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "indwell/language_model.hpp"
+
+namespace indwell::llm {
+
+using Shape = LanguageModelShape;
+
+inline constexpr int most_head_size = 256;
+inline constexpr int most_vocabulary = 1 << 20;
+
+/// A matrix with a row for each output, stored without gaps.
+struct Tensor {
+  WeightType type = WeightType::float32;
+  int rows = 0, cols = 0;
+  const std::byte* values = nullptr;  ///< aligned to one value
+  /// For int8, a float32 for each `group` values of the flattened matrix, so a group can straddle rows. They
+  /// may be unaligned.
+  const std::byte* scales = nullptr;
+  int group = 0;
+
+  [[nodiscard]] std::int64_t size() const { return std::int64_t{rows} * cols; }
+};
+
+struct Layer {
+  const float* attention_gains = nullptr;
+  Tensor query, key, value, output;
+  const float* ffn_gains = nullptr;
+  Tensor gate, up, down;
+};
+
+/// The head size is even, and `kv_heads` divides `heads`. RoPE turns adjacent pairs.
+struct Weights {
+  Shape shape;
+  WeightType type = WeightType::float32;
+  float norm_epsilon = 1e-5F;
+  double rope_theta = 10000;
+  Tensor embedding;
+  std::vector<Layer> layers;
+  const float* final_gains = nullptr;
+  Tensor classifier;  ///< the embedding itself, if they are tied
+  /// The mapped file, or whatever else the pointers lead into.
+  std::vector<std::shared_ptr<const void>> owners;
+
+  [[nodiscard]] bool tied() const { return classifier.values == embedding.values; }
+  /// That of the keys and values in the cache.
+  [[nodiscard]] WeightType cache_type() const {
+    return type == WeightType::int8 ? WeightType::float16 : type;
+  }
+};
+
+/// Writes `count` rows from `first` on, as float32.
+void expand_rows(const Tensor& tensor, int first, int count, float* floats);
+
+/// The same model with every matrix as `type`. Tied matrices stay tied.
+Weights convert(const Weights& weights, WeightType type, const RunOptions& run);
+
+}  // namespace indwell::llm
