@@ -31,6 +31,18 @@ foreach(library hwy::hwy fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json Fast
                              INTERFACE $<TARGET_PROPERTY:${library},INTERFACE_INCLUDE_DIRECTORIES>)
 endforeach()
 
+# conda-forge's utfcpp has no CMake package.
+set(prefix ${deps_folder}/utfcpp-4.0.8)
+find_path(utfcpp_headers utf8/cpp20.h PATHS ${prefix}/include PATH_SUFFIXES utf8cpp NO_CACHE)
+if(NOT utfcpp_headers)
+  indwell_fetch(${prefix} utfcpp==4.0.8)
+  if(NOT fetched)
+    message(FATAL_ERROR "Could not fetch utfcpp; check the network, or install version 4 yourself.")
+  endif()
+  set(utfcpp_headers ${prefix}/include)
+endif()
+target_include_directories(indwell_headers SYSTEM INTERFACE ${utfcpp_headers})
+
 if(INDWELL_TESTS)
   indwell_require(GTest 1.12 gtest 1.12.1 gmock==1.12.1) # later ones do not link with g++ 12
   indwell_require(rapidcheck "" rapidcheck 2023.4.13)

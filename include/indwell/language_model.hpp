@@ -33,7 +33,8 @@ struct LanguageModelShape {
 };
 
 struct LanguageModelOptions {
-  /// If empty, `tokenizer.bin` in the working folder, or else beside the model.
+  /// If empty, `tokenizer.bin` in the working folder, or else beside the model. If neither exists, the
+  /// model loads, but takes only ids, and its tokens have no text.
   std::filesystem::path tokenizer = {};
   /// Converts the weights as they load. If unset, they stay as the file has them.
   std::optional<WeightType> weights = {};
@@ -78,7 +79,8 @@ using OperationTimes = std::array<double, operation_count>;
 struct GeneratedToken {
   Token id = 0;
   int position = 0;  ///< the prompt's first token has position 0
-  /// Valid UTF-8. A character that spans tokens comes with the last of them.
+  /// Valid UTF-8. A character that spans tokens comes with the last of them. Bytes that form no character
+  /// are left out, and so are lone control characters other than white space.
   std::string text;
   OperationTimes times = {};
 };
@@ -117,7 +119,9 @@ class LanguageModel {
 
   /// With `begin`, the first token is the one that starts a text.
   [[nodiscard]] std::vector<Token> tokenize(std::string_view text, bool begin = true) const;
-  /// Valid UTF-8.
+  /// As `tokenize`, but refuses a text that does not fit in the context, without reading all of a huge one.
+  [[nodiscard]] std::vector<Token> tokenize_prompt(std::string_view text) const;
+  /// Valid UTF-8, with U+FFFD for bytes that form no character. Undoes `tokenize(text)`.
   [[nodiscard]] std::string detokenize(std::span<const Token> tokens) const;
 
   /// On the host, a row for each of `tokens`: the scores of the token that follows it.

@@ -25,11 +25,11 @@ double free_memory() {
 
 }  // namespace
 
-void require_memory(double bytes, std::string_view purpose) {
+void require_memory(double bytes, std::string_view purpose, std::string_view remedy) {
   if (bytes < 1e7) return;
   if (const double free = free_memory(); bytes > free) {
-    throw InputError(fmt::format("{} needs {:.1f} GB of memory, and {:.1f} GB are free; use smaller matrices",
-                                 purpose, bytes / 1e9, free / 1e9));
+    throw InputError(fmt::format("{} needs {:.1f} GB of memory, and {:.1f} GB are free; {}", purpose,
+                                 bytes / 1e9, free / 1e9, remedy));
   }
 }
 
