@@ -46,6 +46,8 @@ struct Weights {
   Tensor classifier;  ///< the embedding itself, if they are tied
   /// The mapped file, or whatever else the pointers lead into.
   std::vector<std::shared_ptr<const void>> owners;
+  /// Whether the matrices lie in an unchanged mapping of a file, whose pages can be dropped and read again.
+  bool mapped = false;
 
   [[nodiscard]] bool tied() const { return classifier.values == embedding.values; }
   /// That of the keys and values in the cache.
@@ -57,7 +59,9 @@ struct Weights {
 /// Writes `count` rows from `first` on, as float32.
 void expand_rows(const Tensor& tensor, int first, int count, float* floats);
 
-/// The same model with every matrix as `type`. Tied matrices stay tied.
+/// The same model with every matrix as `type`, rounded to nearest even. Tied matrices stay tied. Unless the
+/// type is the same, the result shares nothing with `weights`, whose mapped pages are dropped once read.
+/// An int8 group divides its matrix, and its rows too if they are a multiple of 32 long.
 Weights convert(const Weights& weights, WeightType type, const RunOptions& run);
 
 }  // namespace indwell::llm

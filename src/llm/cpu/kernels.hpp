@@ -1,0 +1,90 @@
+// What one thread does with vector instructions.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/simd.hpp"
+#include "llm/weights.hpp"
+
+namespace indwell::llm::cpu {
+
+INDWELL_PORTABLE int size_of(WeightType type) {
+  if (type == WeightType::float32) return 4;
+  return type == WeightType::int8 ? 1 : 2;
+}
+
+/// The vector that a matrix multiplies.
+struct Operand {
+  const float* floats = nullptr;
+  /// For int8 matrices, the same in multiples of `unit`. Eight bits would cost a small model 1% of its
+  /// logits.
+  const std::int16_t* integers = nullptr;
+  float unit = 0;
+};
+
+/// One head's view of consecutive positions in the cache.
+struct Span {
+  WeightType type;
+  const std::byte *keys, *values;
+  int positions, head_size;
+};
+
+inline constexpr int most_spans = 8;
+
+/// Attention over one span is its head size of weighted sums, then the top score and the sum of the weights.
+INDWELL_PORTABLE int partial_size(int head_size) { return round_up(head_size + 2, 16); }
+
+struct Extremes {
+  float least, most;  ///< meaningless unless `finite`
+  bool finite;
+};
+
+/// How the sampler turns logits into integer masses, whose sums are the same in any order, and sorts them
+/// into bins, from the likeliest down.
+struct Weighing {
+  static constexpr int bins = 255;
+  static constexpr float top_mass = 0x1p30F;
+
+  float most;
+  float coldness;   ///< the temperature's reciprocal; 0 gives every token the same mass
+  float bin_scale;  ///< bins for each unit below `most`
+  /// Tokens that come after this one, by falling logit and then by id, have no mass.
+  float last_logit;
+  Token last_token;
+};
+
+struct Kernels {
+  /// Values of the flattened matrix, as float32.
+  void (*expand)(const Tensor& tensor, std::int64_t first, std::int64_t count, float* floats);
+  /// To any type but int8.
+  void (*narrow)(const float* floats, int count, WeightType type, std::byte* values);
+  /// `group` divides `count`. A group that is not finite has NaN for its scale.
+  void (*quantise)(const float* floats, int count, int group, std::byte* values, float* scales);
+  Extremes (*extremes)(const float* floats, int count);
+
+  /// Fills in an operand's integers, and returns its unit, which is NaN unless all are finite.
+  float (*to_integers)(const float* floats, int count, std::int16_t* integers);
+  /// A row's bits do not depend on `first` and `count`.
+  void (*multiply)(const Tensor& matrix, int first, int count, const Operand& operand, float* results);
+
+  void (*normalise)(const float* floats, const float* gains, int count, float epsilon, float* results);
+  void (*swiglu)(float* gates, const float* ups, int count);
+  /// `scores` is scratch for the positions, rounded up to 16.
+  void (*attend)(const float* query, const Span& span, float* scores, float* partial);
+  void (*merge)(const float* partials, int spans, int head_size, float* results);
+
+  /// For `count` tokens from `first` on. Tokens without mass are in bin `Weighing::bins`, and add to no
+  /// total. `masses` and `bins` have room for the vocabulary rounded up to 64.
+  void (*weigh)(const float* logits, Token first, int count, const Weighing& weighing, std::int32_t* masses,
+                std::uint8_t* bins, std::int64_t* totals);
+  /// Lists the tokens in `bin`, and returns how many there are. `count` is a multiple of 64.
+  int (*list_bin)(const std::uint8_t* bins, int count, int bin, Token* tokens);
+};
+
+template <SimdLevel Level>
+const Kernels& kernels();
+
+const Kernels& current_kernels();
+
+}  // namespace indwell::llm::cpu
