@@ -6,7 +6,8 @@
 
 namespace indwell::test {
 
-std::vector<Backend> backends(const std::string& plan_variable, const std::vector<GpuVariant>& variants) {
+std::vector<Backend> backends(const std::string& plan_variable, const std::vector<GpuVariant>& variants,
+                              const std::string& cpu_plan) {
   std::vector<Backend> found;
   for (const std::string level : {"baseline", "avx2", "avx512"}) {
     const bool runs = static_cast<int>(found.size()) <= static_cast<int>(current_simd_level());
@@ -14,6 +15,11 @@ std::vector<Backend> backends(const std::string& plan_variable, const std::vecto
                      Device::cpu(),
                      {{"INDWELL_SIMD", level}},
                      runs ? "" : "this CPU does not run " + level});
+  }
+  for (Backend backend : cpu_plan.empty() ? std::vector<Backend>() : found) {
+    backend.name += "_" + cpu_plan;
+    backend.settings[plan_variable] = cpu_plan;
+    found.push_back(backend);
   }
   const SystemInfo system = system_info();
   for (const GpuInfo& gpu : system.gpus) {
