@@ -111,7 +111,9 @@ class LanguageModel {
   /// Puts the model on `run.device`. All its calls then use that, and `run.threads` and `run.stream`.
   explicit LanguageModel(const std::filesystem::path& checkpoint, const LanguageModelOptions& options = {},
                          const RunOptions& run = {});
+  /// These two are for indwell's own tools.
   explicit LanguageModel(std::shared_ptr<const llm::Loaded> loaded) : loaded_(std::move(loaded)) {}
+  [[nodiscard]] const llm::Loaded& loaded() const { return *loaded_; }
 
   [[nodiscard]] const LanguageModelShape& shape() const;
   [[nodiscard]] WeightType weight_type() const;

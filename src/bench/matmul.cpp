@@ -7,13 +7,13 @@
 
 #include "bench/baselines/shallow_steps.hpp"
 #include "bench/matmul_gpu.hpp"
-#include "bench/stopwatch.hpp"
 #include "core/gpu.hpp"
 #include "core/placement.hpp"
 #include "core/threads.hpp"
 #include "indwell/error.hpp"
 #include "indwell/matmul.hpp"
 #include "io/memory.hpp"
+#include "measure/stopwatch.hpp"
 
 namespace indwell::bench {
 namespace {
@@ -30,11 +30,11 @@ constexpr double most_sequential_work = 0x1p30, most_cpu_seconds = 1.5;
 MatmulResult time_on_host(const char* name, const MatmulCase& job, auto multiply) {
   Matrix c(job.shape().m, job.shape().n);
   std::fill_n(c.data(), c.size(), NAN);
-  double seconds = seconds_of([&] { multiply(c); });
+  double seconds = measure::seconds_of([&] { multiply(c); });
   // Warming up makes no difference to a long call.
   if (seconds < 0.25) {
     const int calls = static_cast<int>(std::clamp(5e-3 / seconds, 1.0, 1000.0));
-    seconds = median_seconds([&] {
+    seconds = measure::median_seconds([&] {
                 for (int call = 0; call < calls; ++call) multiply(c);
               }) /
               calls;

@@ -4,11 +4,11 @@
 #include <optional>
 
 #include "bench/baselines/shallow_sgd.hpp"
-#include "bench/stopwatch.hpp"
 #include "bench/synthetic.hpp"
 #include "core/gpu.hpp"
 #include "core/placement.hpp"
 #include "indwell/error.hpp"
+#include "measure/stopwatch.hpp"
 
 namespace indwell::bench {
 namespace {
@@ -77,7 +77,7 @@ class Contest {
                        .batch = batch_,
                        .block_side = side};
     train({start_, set_.dataset(), batch_, 1, rate});
-    result.seconds = median_seconds(
+    result.seconds = measure::median_seconds(
         [&] { result.loss = train({start_, set_.dataset(), batch_, settings_.epochs, rate}); });
     if (!first_loss_) first_loss_ = result.loss;
     result.agrees = std::abs(result.loss - *first_loss_) <= 1e-3 * *first_loss_;

@@ -6,11 +6,15 @@
 
 #include "io/csv_writer.hpp"
 
+namespace indwell::bench {
+static constexpr auto names_of(LlmJob) { return spelt("greedy", "sampled", "context", "prompt"); }
+}  // namespace indwell::bench
+
 namespace indwell::cli {
 namespace {
 
-enum class Suite : std::uint8_t { train, matmul };
-constexpr auto names_of(Suite) { return spelt("train", "matmul"); }
+enum class Suite : std::uint8_t { train, matmul, llm };
+constexpr auto names_of(Suite) { return spelt("train", "matmul", "llm"); }
 
 struct Choices {
   BenchArguments arguments;
@@ -25,7 +29,8 @@ void run_bench(Choices& choices) {
     throw UsageError(fmt::format("{} is an option of `indwell bench {}`; leave it out of `indwell bench {}`",
                                  option, name_of(owner), name_of(choices.suite)));
   }
-  (choices.suite == Suite::train ? bench_train : bench_matmul)(choices.arguments);
+  constexpr std::array suites{bench_train, bench_matmul, bench_llm};
+  suites.at(static_cast<std::size_t>(choices.suite))(choices.arguments);
 }
 
 }  // namespace
@@ -62,7 +67,7 @@ void add_bench(Command program) {
                      owned.emplace_back(names.substr(names.rfind(',') + 1), owner);
                    });
   };
-  command.option("[SUITE]", "", choices->suite, "train (the default) or matmul");
+  command.option("[SUITE]", "", choices->suite, "train (the default), matmul or llm");
   command.option("-o,--output", "FILE", arguments.output, "Write the ladder as CSV");
   command.heading("For train");
   option_of(Suite::train, "--sweep", "FILE", arguments.sweep,
@@ -73,6 +78,18 @@ void add_bench(Command program) {
   command.heading("For matmul");
   option_of(Suite::matmul, "--shapes", "MxKxN,...", arguments.matmul.shapes,
             "One number is a cube (default: ten small shapes and five large)");
+  command.heading("For llm");
+  option_of(Suite::llm, "--models", "SHAPES", arguments.llm.models,
+            "Of 15M,42M,110M (the default), or WIDTHxHIDDENxLAYERSxHEADSxKV_HEADSxVOCABULARY");
+  option_of(Suite::llm, "--weights", "TYPES", arguments.llm.types,
+            "Of f32,f16,bf16,int8 (default: all but f16)");
+  option_of(Suite::llm, "--jobs", "JOBS", arguments.llm.jobs,
+            "Of greedy,sampled,context,prompt (default: all)");
+  option_of(Suite::llm, "--tokens", "N", arguments.llm.tokens, "For greedy and sampled (default: 256)");
+  command.flag("--no-baselines", "Leave out the textbook design", [&owned = choices->owned, &arguments] {
+    arguments.llm.baselines = false;
+    owned.emplace_back("--no-baselines", Suite::llm);
+  });
   command.common(arguments.common);
   command.action([choices] { run_bench(*choices); });
 }

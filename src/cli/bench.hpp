@@ -1,6 +1,7 @@
 // What the suites of `indwell bench` share.
 #pragma once
 
+#include "bench/llm.hpp"
 #include "bench/matmul.hpp"
 #include "bench/train.hpp"
 #include "cli/command.hpp"
@@ -29,12 +30,16 @@ struct BenchArguments {
   std::string output, sweep;
   bench::TrainSettings train;
   bench::MatmulSettings matmul;
+  bench::LlmSettings llm;
 };
 
 void bench_train(BenchArguments& arguments);
 void bench_matmul(BenchArguments& arguments);
+void bench_llm(BenchArguments& arguments);
 
 /// As in "64x64x64,1024".
 void parse(const std::string& text, std::vector<bench::ProductShape>& shapes);
+/// As in "15M,64x172x5x8x4x512".
+void parse(const std::string& text, std::vector<bench::NamedShape>& models);
 
 }  // namespace indwell::cli

@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <nlohmann/json.hpp>
-#include <ranges>
 
 #include "cli/bench.hpp"
 #include "io/table/text.hpp"
@@ -12,7 +11,6 @@ namespace {
 
 using bench::MatmulResult;
 
-Json optional_number(std::optional<double> value) { return value ? Json(*value) : Json(); }
 std::string times(std::optional<double> ratio) { return ratio ? fmt::format("{:.2f}x", *ratio) : ""; }
 
 Json to_json(const MatmulResult& result) {
@@ -54,13 +52,10 @@ void add_to(std::vector<Mean>& means, const MatmulResult& result) {
 
 void parse(const std::string& text, std::vector<bench::ProductShape>& shapes) {
   constexpr const char* wanted = "shapes between commas, as in 64x128x32,1024";
-  const std::string folded = io::fold(text);
-  if (folded.empty()) throw InputError(wanted);
-  for (const auto shape : std::views::split(folded, ',')) {
+  for (const std::string& shape : split(io::fold(text), ',')) {
     std::vector<std::int64_t> sizes;
     try {
-      for (const auto size : std::views::split(shape, 'x'))
-        parse(std::string(io::trim({size.begin(), size.end()})), sizes.emplace_back());
+      for (const std::string& size : split(shape, 'x')) parse(size, sizes.emplace_back());
     } catch (const InputError&) {
       sizes.clear();
     }

@@ -40,11 +40,23 @@ std::size_t parse_choice(const std::string& text, std::span<const std::string_vi
   return static_cast<std::size_t>(found - words.begin());
 }
 
+void parse(const std::string& text, WeightType& type) {
+  const auto words = spelt("f32", "f16", "bf16", "int8", "float32", "float16", "bfloat16");
+  type = static_cast<WeightType>(parse_choice(text, words) % names_of(type).size());
+}
+
+std::vector<std::string> split(const std::string& text, char separator) {
+  std::vector<std::string> parts;
+  for (const auto part : std::views::split(text, separator))
+    parts.emplace_back(io::trim({part.begin(), part.end()}));
+  if (parts.empty()) parts.emplace_back();
+  return parts;
+}
+
 void parse(const std::string& text, std::vector<int>& values) try {
   values.clear();
-  if (text == "none") return;
-  for (const auto part : std::views::split(text, ','))
-    parse(std::string(io::trim({part.begin(), part.end()})), values.emplace_back());
+  if (text.empty() || text == "none") return;
+  for (const std::string& part : split(text, ',')) parse(part, values.emplace_back());
 } catch (const InputError&) {
   throw InputError("whole numbers between commas, as in 64,32");
 }

@@ -11,12 +11,17 @@
 
 #include "indwell/device.hpp"
 #include "indwell/error.hpp"
+#include "indwell/language_model.hpp"
 #include "indwell/table.hpp"
 #include "learn/model/names.hpp"
 
 namespace CLI {
 class App;
 }
+
+namespace indwell {
+constexpr auto names_of(WeightType) { return spelt("float32", "float16", "bfloat16", "int8"); }
+}  // namespace indwell
 
 namespace indwell::cli {
 
@@ -56,6 +61,20 @@ template <class T>
   requires std::is_enum_v<T>
 void parse(const std::string& text, T& value) {
   value = static_cast<T>(parse_choice(text, names_of(value)));
+}
+
+/// Also as "f32", "f16" and "bf16".
+void parse(const std::string& text, WeightType& type);
+
+/// The trimmed parts of `text`, of which there is at least one.
+std::vector<std::string> split(const std::string& text, char separator);
+
+/// Choices between commas, which replace the default.
+template <class T>
+  requires std::is_enum_v<T>
+void parse(const std::string& text, std::vector<T>& values) {
+  values.clear();
+  for (const std::string& part : split(text, ',')) parse(part, values.emplace_back());
 }
 
 template <class T>
@@ -104,6 +123,9 @@ class Command {
   CLI::App* app_;
 };
 
+/// `value * factor`, or null.
+Json optional_number(std::optional<double> value, double factor = 1);
+
 /// Prints a line of results on standard output.
 void print(std::string_view line);
 /// Prints the command's one document on standard output.
@@ -135,6 +157,8 @@ void refuse_to_replace(const std::string& output, const std::vector<std::string>
 
 void add_fit(Command program);
 void add_predict(Command program);
+void add_generate(Command program);
+void add_profile(Command program);
 void add_matmul(Command program);
 void add_data(Command program);
 void add_info(Command program);

@@ -2,12 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "bench/llm.hpp"
 #include "bench/matmul.hpp"
-#include "bench/stopwatch.hpp"
 #include "bench/synthetic.hpp"
 #include "cli/command.hpp"
 #include "core/placement.hpp"
 #include "indwell/model.hpp"
+#include "measure/stopwatch.hpp"
 
 namespace indwell::cli {
 namespace {
@@ -40,7 +41,7 @@ double train(Network& network, const bench::SyntheticSet& set, int batch, int ep
                                 .learning_rate = 0.01,
                                 .schedule = Schedule::cosine,
                                 .patience = TrainingOptions::never_stop};
-  return bench::seconds_of(
+  return measure::seconds_of(
       [&] { fit(network, {first_rows(set.features), first_rows(set.targets)}, options, run); });
 }
 
@@ -63,7 +64,7 @@ std::vector<Check> network_checks(const RunOptions& run) {
 
   // A model trained anywhere predicts the same on the CPU.
   double worst = 0;
-  const double reopen_seconds = bench::seconds_of([&] {
+  const double reopen_seconds = measure::seconds_of([&] {
     const Model model = Model::from_bytes(Model{Preparation::identity(32), Target{}, regressor}.to_bytes());
     const Prediction again =
         model.predict(last_rows(convex.features), {}, {.device = Device::cpu(), .threads = run.threads});
@@ -86,13 +87,29 @@ Check matmul_check(const RunOptions& run) {
           result.correct};
 }
 
+Check decode_check(const RunOptions& run) {
+  const bench::LlmSettings settings{.models = {bench::stories_shapes()[0]},
+                                    .types = {WeightType::float32},
+                                    .jobs = {bench::LlmJob::greedy},
+                                    .tokens = 64,
+                                    .baselines = false,
+                                    .run = run};
+  bench::LlmResult result;
+  bench::llm_ladder(settings, {[&](const bench::LlmResult& only) { result = only; }, {}});
+  return {"decode 64 tokens, random Llama 15M",
+          fmt::format("{:.0f} tokens/s, {} the likeliest by the CPU's logits", 1 / result.seconds,
+                      result.agrees ? "all" : "not all"),
+          result.seconds * result.tokens, result.agrees};
+}
+
 void run_demo(const Common& common) {
   std::vector<Device> devices;
   if (!common.run.device.is_cuda()) devices.push_back(Device::cpu());
   if (const std::optional<Device> card = gpu_if_allowed(common.run.device)) devices.push_back(*card);
   say_if_no_gpu(common.run.device);
   if (!common.json)
-    print(fmt::format("Networks, trained on {} synthetic rows, and a matrix product:", training_rows));
+    print(fmt::format("Networks, trained on {} synthetic rows, a matrix product, and a language model:",
+                      training_rows));
 
   Json results = Json::array();
   bool passed = true;
@@ -101,6 +118,7 @@ void run_demo(const Common& common) {
     run.device = device;
     std::vector<Check> checks = network_checks(run);
     checks.push_back(matmul_check(run));
+    checks.push_back(decode_check(run));
     for (const Check& check : checks) {
       passed = passed && check.passed;
       results.push_back({{"workload", check.workload},
@@ -109,7 +127,7 @@ void run_demo(const Common& common) {
                          {"finding", check.finding},
                          {"passed", check.passed}});
       if (common.json) continue;
-      print(fmt::format("  {:<4}  {:<7} {:<32} {:>8.2f} ms  {}", check.passed ? "PASS" : "FAIL",
+      print(fmt::format("  {:<4}  {:<7} {:<34} {:>8.2f} ms  {}", check.passed ? "PASS" : "FAIL",
                         device.name(), check.workload, 1e3 * check.seconds, check.finding));
     }
   }

@@ -39,6 +39,8 @@ int main(int argc, char** argv) {
   return run_program(argc, argv, [](Command program) {
     add_fit(program);
     add_predict(program);
+    add_generate(program);
+    add_profile(program);
     add_matmul(program);
     add_data(program);
     add_info(program);

@@ -3,11 +3,11 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "bench/stopwatch.hpp"
 #include "cli/command.hpp"
 #include "cli/matmul_job.hpp"
 #include "core/placement.hpp"
 #include "io/table/text.hpp"
+#include "measure/stopwatch.hpp"
 
 namespace indwell::cli {
 namespace {
@@ -111,7 +111,7 @@ void run_matmul(const MatmulArguments& arguments) {
   } else {
     job.allocate();
     Device device;
-    const double milliseconds = 1e3 * bench::seconds_of([&] { device = job.multiply(); });
+    const double milliseconds = 1e3 * measure::seconds_of([&] { device = job.multiply(); });
     if (output) io::write_array(*output, format, job.result(), job.shape(), arguments.decimals, common.run);
     if (expected) outcome = describe(job.check(*expected), job, *expected);
     report.update({{"device", device.name()},

@@ -16,6 +16,10 @@ void print(std::string_view line) {
   out.write(fmt::format("{}\n", line));
 }
 
+Json optional_number(std::optional<double> value, double factor) {
+  return value ? Json(*value * factor) : Json();
+}
+
 void print_json(const Json& document) { print(document.dump(2, ' ', false, Json::error_handler_t::replace)); }
 
 void say_if_no_gpu(Device requested) {

@@ -25,6 +25,8 @@ double value_bytes(WeightType type) {
   return type == WeightType::float32 ? 4 : type == WeightType::int8 ? 1 : 2;
 }
 
+double value_count(const Tensor& tensor) { return static_cast<double>(tensor.size()); }
+
 double stored_bytes(const Tensor& tensor) {
   const double scale_bytes = tensor.type == WeightType::int8 ? 4.0 / tensor.group : 0;
   return static_cast<double>(tensor.size()) * (value_bytes(tensor.type) + scale_bytes);
@@ -90,13 +92,18 @@ std::optional<Tokenizer> find_tokenizer(fs::path path, const fs::path& checkpoin
 
 LanguageModel load_files(const fs::path& checkpoint, const LanguageModelOptions& options,
                          const RunOptions& run) {
-  io::InputFile file(checkpoint, run);
-  Weights weights = read_llama2c_checkpoint(file);
-  auto tokenizer = find_tokenizer(options.tokenizer, checkpoint, weights.shape.vocabulary, run);
-  return load(std::move(weights), options, run, std::move(tokenizer));
+  ModelFiles files = read_files(checkpoint, options.tokenizer, run);
+  return load(std::move(files.weights), options, run, std::move(files.tokenizer));
 }
 
 }  // namespace
+
+ModelFiles read_files(const fs::path& checkpoint, const fs::path& tokenizer, const RunOptions& run) {
+  io::InputFile file(checkpoint, run);
+  Weights weights = read_llama2c_checkpoint(file);
+  const int vocabulary = weights.shape.vocabulary;
+  return {std::move(weights), find_tokenizer(tokenizer, checkpoint, vocabulary, run)};
+}
 
 LanguageModel load(Weights weights, const LanguageModelOptions& options, const RunOptions& run,
                    std::optional<Tokenizer> tokenizer) {
@@ -107,8 +114,7 @@ LanguageModel load(Weights weights, const LanguageModelOptions& options, const R
   }
   if (run.device.is_cuda()) choose_device(run.device, {}, {});  // refuses before a long conversion
   if (options.weights && *options.weights != weights.type) {
-    const double values =
-        sum_for_the_model(weights, [](const Tensor& tensor) { return static_cast<double>(tensor.size()); });
+    const double values = sum_for_the_model(weights, value_count);
     io::require_memory(values * value_bytes(*options.weights), "converting the weights",
                        "use them as the file has them, or a smaller type");
     weights = convert(weights, *options.weights, run);
@@ -121,6 +127,8 @@ LanguageModel load(Weights weights, const LanguageModelOptions& options, const R
   loaded->threads = run.threads;
   loaded->cache_bytes_per_position =
       2 * value_bytes(weights.cache_type()) * shape.layers * shape.kv_heads * shape.head_size;
+  loaded->weights_per_token = sum_for_a_token(weights, value_count);
+  loaded->weight_bytes_per_token = sum_for_a_token(weights, stored_bytes);
   loaded->tokenizer = std::move(tokenizer);
 
   RunOptions placed = run;

@@ -36,6 +36,7 @@ Cublas::Cublas(gpu::Scope& scope) {
     if (library == nullptr || find<int(void**)>(library, "cublasCreate_v2")(&handle) != 0) continue;
     handle_ = {handle, find<int(void*)>(library, "cublasDestroy_v2")};
     sgemm_ = find<std::remove_pointer_t<decltype(sgemm_)>>(library, "cublasSgemm_v2");
+    sgemv_ = find<std::remove_pointer_t<decltype(sgemv_)>>(library, "cublasSgemv_v2");
     // In this order, as setting the stream drops the workspace.
     check(find<int(void*, cudaStream_t)>(library, "cublasSetStream_v2")(handle, scope.stream()));
     check(find<int(void*, void*, std::size_t)>(library, "cublasSetWorkspace_v2")(
@@ -51,6 +52,13 @@ void Cublas::queue_product(MatrixView a, MatrixView b, float* c) const {
   const float one = 1, zero = 0;
   // cuBLAS is column-major, so it sees each matrix transposed, and is asked for B'A'.
   check(sgemm_(handle_.get(), 0, 0, n, m, k, &one, b.data, n, a.data, k, &zero, c, n));
+}
+
+void Cublas::queue_product(MatrixView a, const float* x, float* y) const {
+  const auto rows = static_cast<int>(a.rows), cols = static_cast<int>(a.cols);
+  const float one = 1, zero = 0;
+  constexpr int transposed = 1;
+  check(sgemv_(handle_.get(), transposed, cols, rows, &one, a.data, cols, x, 1, &zero, y, 1));
 }
 
 }  // namespace indwell::bench

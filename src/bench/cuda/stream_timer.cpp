@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "bench/stopwatch.hpp"
+#include "measure/stopwatch.hpp"
 
 namespace indwell::bench {
 namespace {
@@ -44,7 +44,7 @@ double StreamTimer::seconds_of(const Call& work) const {
 }
 
 double StreamTimer::median_seconds(const Call& work) const {
-  return median_of(9, 0.25, [&] { return seconds_of(work); });
+  return measure::median_of(9, 0.25, [&] { return seconds_of(work); });
 }
 
 double StreamTimer::plain(const Call& call) const {
@@ -58,17 +58,22 @@ double StreamTimer::plain(const Call& call) const {
          calls;
 }
 
+Owned<cudaGraphExec_t> StreamTimer::capture(const Call& call) const {
+  gpu::check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeRelaxed));
+  call();
+  cudaGraph_t captured = nullptr;
+  gpu::check(cudaStreamEndCapture(stream(), &captured));
+  const Owned<cudaGraph_t> graph(captured, cudaGraphDestroy);
+  return create(cudaGraphInstantiateWithFlags, cudaGraphExecDestroy, graph.get(), 0);
+}
+
 double StreamTimer::in_graph(const Call& call) const {
   // Code loads on first use, which must not be inside a capture.
   call();
   const int calls = calls_in_a_run(seconds_of(call));
-  gpu::check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeRelaxed));
-  for (int i = 0; i < calls; ++i) call();
-  cudaGraph_t captured = nullptr;
-  gpu::check(cudaStreamEndCapture(stream(), &captured));
-  const Owned<cudaGraph_t> graph(captured, cudaGraphDestroy);
-  const Owned<cudaGraphExec_t> runnable =
-      create(cudaGraphInstantiateWithFlags, cudaGraphExecDestroy, graph.get(), 0);
+  const Owned<cudaGraphExec_t> runnable = capture([&] {
+    for (int i = 0; i < calls; ++i) call();
+  });
   const auto replay = [&] { gpu::check(cudaGraphLaunch(runnable.get(), stream())); };
   replay();
   return median_seconds(replay) / calls;

@@ -26,6 +26,9 @@ class StreamTimer {
   /// Replays a graph of many calls, which leaves out the host's part in a launch.
   [[nodiscard]] double in_graph(const Call& call) const;
 
+  /// What `call` queues on `stream()`, as a graph that is ready to launch.
+  [[nodiscard]] Owned<cudaGraphExec_t> capture(const Call& call) const;
+
  private:
   [[nodiscard]] double seconds_of(const Call& work) const;
   [[nodiscard]] double median_seconds(const Call& work) const;

@@ -4,12 +4,31 @@
 #include <chrono>
 #include <vector>
 
-namespace indwell::bench {
+namespace indwell::measure {
+
+class Stopwatch {
+ public:
+  /// Since it was made.
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(Clock::now() - start_).count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point start_ = Clock::now();
+};
 
 double seconds_of(auto work) {
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch clock;
   work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return clock.seconds();
+}
+
+double least_seconds(int runs, auto work) {
+  double least = seconds_of(work);
+  for (int run = 1; run < runs; ++run) least = std::min(least, seconds_of(work));
+  return least;
 }
 
 /// The median of up to `runs` times that `measure` gives, of which no more start after `budget` seconds.
@@ -25,4 +44,4 @@ double median_seconds(auto work) {
   return median_of(5, 0.5, [&] { return seconds_of(work); });
 }
 
-}  // namespace indwell::bench
+}  // namespace indwell::measure
