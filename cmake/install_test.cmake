@@ -9,6 +9,8 @@ endforeach()
 if(INDWELL_SANITIZE)
   return()
 endif()
+add_library(tell_story OBJECT examples/cpp/tell_story.cpp)
+target_link_libraries(tell_story PRIVATE indwell indwell_warnings)
 
 set(stage ${PROJECT_BINARY_DIR}/install-test)
 add_test(NAME install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${stage}/prefix)

@@ -50,12 +50,14 @@ int default_threads() {
   return limit > 1 ? std::min(limit, available_threads()) : std::max(limit, 0);
 }
 
+bool interrupted() {
+  const nb::gil_scoped_acquire held;
+  return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
+}
+
 RunOptions Run::options() const {
   RunOptions run{.device = device, .threads = threads, .stream = reinterpret_cast<void*>(stream)};
-  run.cancelled = [] {
-    const nb::gil_scoped_acquire held;
-    return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
-  };
+  run.cancelled = interrupted;
   if (progress.is_none()) return run;
   run.progress = [this](std::int64_t done, std::int64_t /*total*/, double loss) {
     const nb::gil_scoped_acquire held;

@@ -47,6 +47,25 @@ nb::object move_to_numpy(std::vector<T> values) {
   return nb::ndarray<nb::numpy, T>(kept->data(), {kept->size()}, owner).cast();
 }
 
+/// Runs Python's signal handlers, and says whether an exception is pending on this thread. Takes the GIL.
+bool interrupted();
+
+/// Calls `job()` without the GIL. An exception that became pending meanwhile is raised in place of its
+/// result.
+template <class Job>
+auto without_gil(Job job) {
+  try {
+    auto result = [&] {
+      const nb::gil_scoped_release released;
+      return job();
+    }();
+    if (PyErr_Occurred() == nullptr) return result;
+  } catch (const Error&) {
+    if (PyErr_Occurred() == nullptr) throw;
+  }
+  throw nb::python_error();
+}
+
 /// Where a call runs, and who hears of its progress.
 struct Run {
   Device device;
@@ -58,17 +77,7 @@ struct Run {
   /// pending on this thread, cancels the job, and is raised here.
   template <class Job>
   auto operator()(Job job) const {
-    const RunOptions run = options();
-    try {
-      auto result = [&] {
-        const nb::gil_scoped_release released;
-        return job(run);
-      }();
-      if (PyErr_Occurred() == nullptr) return result;
-    } catch (const Error&) {
-      if (PyErr_Occurred() == nullptr) throw;
-    }
-    throw nb::python_error();
+    return without_gil([&job, run = options()] { return job(run); });
   }
 
  private:
@@ -78,5 +87,6 @@ struct Run {
 void bind_network(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_matmul(nb::module_& module);
+void bind_language_model(nb::module_& module);
 
 }  // namespace indwell::python

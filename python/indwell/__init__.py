@@ -7,14 +7,16 @@ from indwell import _core
 
 if TYPE_CHECKING:
     from indwell._matmul import matmul
+    from indwell.language_model import LanguageModel
     from indwell.model import Model, load
     from indwell.neural_network import MLPClassifier, MLPRegressor
 
-__all__ = ["MLPClassifier", "MLPRegressor", "Model", "info", "load", "matmul"]
+__all__ = ["LanguageModel", "MLPClassifier", "MLPRegressor", "Model", "info", "load", "matmul"]
 __version__ = _core.version
 
 # Imported on first use, as scikit-learn takes a second to import.
 _HOMES = {
+    "LanguageModel": "language_model",
     "MLPClassifier": "neural_network",
     "MLPRegressor": "neural_network",
     "Model": "model",

@@ -157,9 +157,7 @@ void check_size(const io::InputFile& file, std::uint64_t size, std::uint64_t exp
                                file.name(), size < expected ? "truncated" : "too long", size, expected));
 }
 
-std::shared_ptr<const char> contents(io::InputFile& file, std::uint64_t expected) {
-  check_size(file, file.remaining().value_or(expected), expected);
-  if (std::shared_ptr<char> mapped = file.map()) return mapped;
+std::shared_ptr<const char> read_whole(io::InputFile& file, std::uint64_t expected) {
   io::require_memory(static_cast<double>(expected), file.name(), "save it as a file, which can be mapped");
   const auto bytes = std::make_shared<std::string>();
   file.append_to(*bytes, expected + 1);
@@ -171,9 +169,12 @@ std::shared_ptr<const char> contents(io::InputFile& file, std::uint64_t expected
 
 Weights read_llama2c_checkpoint(io::InputFile& file) {
   const Header header = read_header(file);
-  const std::shared_ptr<const char> bytes = contents(file, Layout(header, nullptr).bytes());
+  const std::uint64_t expected = Layout(header, nullptr).bytes();
+  check_size(file, file.remaining().value_or(expected), expected);
+  const std::shared_ptr<const char> mapped = file.map(), bytes = mapped ? mapped : read_whole(file, expected);
   Weights weights = Layout(header, bytes.get()).weights();
   weights.owners = {bytes};
+  weights.mapped = mapped != nullptr;
   return weights;
 }
 
