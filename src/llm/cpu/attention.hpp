@@ -5,29 +5,29 @@
 
 namespace indwell::llm::cpu::inline INDWELL_SIMD_LEVEL {
 
-/// Writes whole vectors of scores, in which the last position stands in for those past it. Returns the top
-/// one.
+/// Writes whole vectors of scores, with minus infinity past the last position, and returns the top one.
 template <class T>
 float score(const float* query, const Span& span, float* scores) {
-  const auto* keys = reinterpret_cast<const T*>(span.keys);
-  const int size = span.head_size, whole = size / lanes * lanes;
+  const int size = span.head_size;
   const Vec scale(1 / indwell::sqrt(static_cast<float>(size)));
   Vec top(-INFINITY);
   for (int first = 0; first < span.positions; first += lanes) {
+    const T* keys = reinterpret_cast<const T*>(span.keys) + std::int64_t{first} * size;
     Vec sums[lanes];
-    for (int i = 0; i < lanes; ++i) {
-      const std::int64_t start = std::int64_t{least_of(first + i, span.positions - 1)} * size;
-      Vec sum(0);
-      for (int at = 0; at < whole; at += lanes) {
-        prefetch(keys + start + at);
-        sum = multiply_add(load(keys + start + at), load(query + at), sum);
+    INDWELL_UNROLL for (int i = 0; i < lanes; ++i) sums[i] = Vec(0);
+    const auto add = [&](int at, auto trimmed) __attribute__((always_inline)) {
+      const Vec factors = trimmed(load(query + at));
+      INDWELL_UNROLL for (int i = 0; i < lanes; ++i) {
+        // The keys that come next, in the order of their addresses.
+        if (i * lanes * sizeof(T) % cache_line == 0) prefetch(keys + (size + at + i) * lanes);
+        sums[i] = multiply_add(trimmed(load(keys + i * size + at)), factors, sums[i]);
       }
-      if (whole < size) {
-        sum = multiply_add(load(keys + start + whole, size - whole), load(query + whole, size - whole), sum);
-      }
-      sums[i] = sum;
-    }
-    const Vec values = simd::sums_of_lanes(sums) * scale;
+    };
+    int at = 0;
+    for (; at + lanes <= size; at += lanes) add(at, [](Vec values) { return values; });
+    if (at < size) add(at, [&](Vec values) { return select(hn::FirstN(tag, size - at), values, Vec(0)); });
+    const Vec values = select(hn::FirstN(tag, least_of(lanes, span.positions - first)),
+                              simd::sums_of_lanes(sums) * scale, Vec(-INFINITY));
     values.store(scores + first);
     top = max(top, values);
   }
@@ -40,38 +40,40 @@ inline float exponentiate(float* scores, int count, float top) {
   for (int first = 0; first < count; first += lanes) {
     const Vec weights = exp(load(scores + first) - Vec(top));
     weights.store(scores + first);
-    sum = sum + select(hn::FirstN(tag, least_of(lanes, count - first)), weights, Vec(0));
+    sum = sum + weights;
   }
   return sum_of_lanes(sum);
 }
 
-/// Adds up the weighted values, `Vectors` of each from `first` on, while the head has as many left, and then
-/// fewer. Only a single vector may be short.
-template <class T, int Vectors>
+constexpr int most_value_vectors = 8;
+
+/// Adds up the weighted values, at most `Vectors` of each from `first` on.
+template <class T, int Vectors = most_value_vectors>
 void add_values(const Span& span, const float* weights, int first, float* results) {
   const int size = span.head_size;
-  for (; Vectors == 1 ? first < size : first + Vectors * lanes <= size; first += Vectors * lanes) {
-    const T* values = reinterpret_cast<const T*>(span.values) + first;
-    Vec sums[Vectors];
-    INDWELL_UNROLL for (int i = 0; i < Vectors; ++i) sums[i] = Vec(0);
-    for (std::int64_t position = 0; position < span.positions; ++position) {
-      const Vec weight(weights[position]);
-      INDWELL_UNROLL for (int i = 0; i < Vectors; ++i) {
-        const T* source = values + position * size + i * lanes;
-        if (i * lanes * sizeof(T) % cache_line == 0) prefetch(source);
-        sums[i] = multiply_add(load(source, Vectors == 1 ? size - first : lanes), weight, sums[i]);
-      }
-    }
-    INDWELL_UNROLL for (int i = 0; i < Vectors; ++i) sums[i].store(results + first + i * lanes);
+  if constexpr (Vectors > 1) {
+    if (first + (Vectors - 1) * lanes >= size) return add_values<T, Vectors - 1>(span, weights, first, results);
   }
-  if constexpr (Vectors > 1) add_values<T, Vectors / 2>(span, weights, first, results);
+  const T* values = reinterpret_cast<const T*>(span.values) + first;
+  Vec sums[Vectors];
+  INDWELL_UNROLL for (int i = 0; i < Vectors; ++i) sums[i] = Vec(0);
+  for (int position = 0; position < span.positions; ++position, values += size) {
+    const Vec weight(weights[position]);
+    INDWELL_UNROLL for (int i = 0; i < Vectors; ++i) {
+      if (i * lanes * sizeof(T) % cache_line == 0) prefetch(values + i * lanes, 2048);
+      sums[i] = multiply_add(load(values + i * lanes), weight, sums[i]);
+    }
+  }
+  INDWELL_UNROLL for (int i = 0; i < Vectors; ++i) sums[i].store(results + first + i * lanes);
 }
 
 inline void attend(const float* query, const Span& span, float* scores, float* partial) {
   with_float_type(span.type, [&]<class T>(T*) {
     const float top = score<T>(query, span, scores);
     const float total = exponentiate(scores, span.positions, top);
-    add_values<T, 8>(span, scores, 0, partial);
+    for (int first = 0; first < span.head_size; first += most_value_vectors * lanes) {
+      add_values<T>(span, scores, first, partial);
+    }
     partial[span.head_size] = top;
     partial[span.head_size + 1] = total;
   });

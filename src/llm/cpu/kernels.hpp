@@ -25,6 +25,9 @@ struct Operand {
 
 /// One head's view of consecutive positions in the cache.
 struct Span {
+  /// So many positions past the last may be read, and are ignored.
+  static constexpr int overrun = 32;
+
   WeightType type;
   const std::byte *keys, *values;
   int positions, head_size;
@@ -70,7 +73,7 @@ struct Kernels {
 
   void (*normalise)(const float* floats, const float* gains, int count, float epsilon, float* results);
   void (*swiglu)(float* gates, const float* ups, int count);
-  /// `scores` is scratch for the positions, rounded up to 16.
+  /// `scores` is scratch for the positions, rounded up to 16. It may read 16 values past the query.
   void (*attend)(const float* query, const Span& span, float* scores, float* partial);
   void (*merge)(const float* partials, int spans, int head_size, float* results);
 

@@ -9,6 +9,8 @@ namespace {
 
 /// Floats in a cache line, which two workers should not both write.
 constexpr int line = 16;
+/// Rows that one token's products share out together: a multiple of RoPE's pairs, and of the kernel's streams.
+constexpr int row_unit = 4;
 /// Rows of a matrix that multiply a batch at once. It is fixed, as it may change the order of the sums.
 constexpr int panel = 64;
 
@@ -27,13 +29,12 @@ Pass::Pass(const Weights& weights, int positions, int batch, Workers& workers)
       shape_(weights.shape),
       workers_(workers),
       positions_(positions),
-      cache_(allocate(std::int64_t{2} * shape_.layers * shape_.kv_heads * positions * shape_.head_size *
-                          size_of(weights.cache_type()),
-                      "the cache of keys and values")),
+      cache_(allocate((std::int64_t{2} * shape_.layers * shape_.kv_heads * positions + Span::overrun) *
+                      shape_.head_size * size_of(weights.cache_type()))),
       turns_(rope_turns(weights, positions)),
       residual_(rows_of(batch, shape_.width)),
       normed_(rows_of(batch, shape_.width)),
-      qkv_(rows_of(batch, (shape_.heads + 2 * shape_.kv_heads) * shape_.head_size)),
+      qkv_(rows_of(batch, (shape_.heads + 2 * shape_.kv_heads) * shape_.head_size + line)),
       attended_(rows_of(batch, shape_.heads * shape_.head_size)),
       gates_(rows_of(batch, shape_.hidden)),
       spare_(rows_of(batch, std::max(shape_.hidden, shape_.width))),
@@ -80,7 +81,7 @@ void Pass::run_batch(std::span<const Token> tokens, float* logits) {
 template <class Body>
 void Pass::for_rows(int rows, const Tensor& model, int matrices, const Body& body) {
   if (count_ == 1) {
-    return workers_.for_ranges(rows, line, std::int64_t{rows} * matrices * model.cols * size_of(model.type),
+    return workers_.for_ranges(rows, row_unit, std::int64_t{rows} * matrices * model.cols * size_of(model.type),
                                body);
   }
   workers_.for_each(ceil_div(rows, panel), [&](int index, int member) {

@@ -10,9 +10,9 @@ constexpr int streams = 4;
 /// Values of each row in one step.
 constexpr int block = 32;
 
-INDWELL_PORTABLE void prefetch(const void* reading) {
-  constexpr int ahead = 1024;
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(reading) + ahead));
+/// The hardware's own prefetcher stops at each page. Asking further ahead than this slowed Zen 3 by a tenth.
+INDWELL_PORTABLE void prefetch(const void* reading, int ahead = 64 * lanes) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(reading) + ahead), 0, 2);
 }
 
 /// Calls `add_up(starts, sums)` with where some rows start in the flattened matrix.
@@ -38,6 +38,8 @@ void multiply_floats(const Tensor& matrix, int first, int count, const float* op
   const auto* values = reinterpret_cast<const T*>(matrix.values);
   const int cols = matrix.cols;
   for_rows(matrix, first, count, results, [&](const auto& starts, auto& sums) {
+    Vec others[streams];  // Two sums a row hide the latency of an addition.
+    INDWELL_UNROLL for (int i = 0; i < streams; ++i) others[i] = Vec(0);
     int col = 0;
     for (; col + block <= cols; col += block) {
       INDWELL_UNROLL for (int at = 0; at < block; at += lanes) {
@@ -45,10 +47,12 @@ void multiply_floats(const Tensor& matrix, int first, int count, const float* op
         INDWELL_UNROLL for (int i = 0; i < streams; ++i) {
           const T* weights = values + starts[i] + col + at;
           if (at * sizeof(T) % cache_line == 0) prefetch(weights);
-          sums[i] = multiply_add(load(weights), factors, sums[i]);
+          Vec& sum = at / lanes % 2 == 0 ? sums[i] : others[i];
+          sum = multiply_add(load(weights), factors, sum);
         }
       }
     }
+    INDWELL_UNROLL for (int i = 0; i < streams; ++i) sums[i] = sums[i] + others[i];
     for (; col < cols; col += lanes) {
       const Vec factors = load(operand + col, cols - col);
       INDWELL_UNROLL for (int i = 0; i < streams; ++i) {

@@ -1,18 +1,12 @@
 #include "llm/cpu/workers.hpp"
 
 #include "indwell/error.hpp"
-#include "io/memory.hpp"
 #include "llm/cpu/kernels.hpp"
 
 namespace indwell::llm::cpu {
 
 const Kernels& current_kernels() {
   return *with_simd_level([](auto level) { return &kernels<decltype(level)::value>(); });
-}
-
-Matrix allocate(std::int64_t bytes, std::string_view purpose) {
-  io::require_memory(static_cast<double>(bytes), purpose);
-  return {ceil_div<std::int64_t>(bytes, sizeof(float)), 1};
 }
 
 int Workers::parts_for(std::int64_t units, std::int64_t bytes) const {

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <chrono>
 #include <functional>
-#include <string_view>
 #include <utility>
 
 #include "core/simd.hpp"
@@ -13,8 +12,8 @@
 
 namespace indwell::llm::cpu {
 
-/// On a cache line, and on huge pages if it is large. `purpose` starts the message if there is no room.
-Matrix allocate(std::int64_t bytes, std::string_view purpose);
+/// On a cache line, and on huge pages if it is large.
+inline Matrix allocate(std::int64_t bytes) { return {ceil_div<std::int64_t>(bytes, sizeof(float)), 1}; }
 
 class Workers {
  public:
