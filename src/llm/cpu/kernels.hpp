@@ -46,15 +46,16 @@ struct Extremes {
 /// How the sampler turns logits into integer masses, whose sums are the same in any order, and sorts them
 /// into bins, from the likeliest down.
 struct Weighing {
-  static constexpr int bins = 255;
+  /// The bins from here to `all_bins` hold tokens that have no mass.
+  static constexpr int bins = 240, all_bins = 256;
   static constexpr float top_mass = 0x1p30F;
 
   float most;
-  float coldness;   ///< the temperature's reciprocal; 0 gives every token the same mass
-  float bin_scale;  ///< bins for each unit below `most`
+  float halvings = 0;   ///< of the mass, for each unit below `most`
+  float bin_scale = 0;  ///< bins for each unit below `most`
   /// Tokens that come after this one, by falling logit and then by id, have no mass.
-  float last_logit;
-  Token last_token;
+  float last_logit = -INFINITY;
+  Token last_token = -1;
 };
 
 struct Kernels {
@@ -77,9 +78,8 @@ struct Kernels {
   void (*attend)(const float* query, const Span& span, float* scores, float* partial);
   void (*merge)(const float* partials, int spans, int head_size, float* results);
 
-  /// For `count` tokens from `first` on. Tokens without mass are in bin `Weighing::bins`, and add to no
-  /// total. `masses` and `bins` have room for the vocabulary rounded up to 64.
-  void (*weigh)(const float* logits, Token first, int count, const Weighing& weighing, std::int32_t* masses,
+  /// Adds to the bins' `totals`. `masses` and `bins` have room for `end` rounded up to 64.
+  void (*weigh)(const float* logits, Token first, Token end, const Weighing& weighing, std::int32_t* masses,
                 std::uint8_t* bins, std::int64_t* totals);
   /// Lists the tokens in `bin`, and returns how many there are. `count` is a multiple of 64.
   int (*list_bin)(const std::uint8_t* bins, int count, int bin, Token* tokens);

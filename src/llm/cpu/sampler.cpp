@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cfloat>
+#include <numbers>
 #include <numeric>
 
 #include "llm/engine.hpp"
@@ -48,16 +49,16 @@ Token Sampler::pick(const float* logits) {
   if (sampling_.temperature == 0) return first_with(most);
 
   const double temperature = sampling_.temperature;
-  Weighing weighing{most, 0, positive_float(Weighing::bins / (double{most} - least)), least, vocabulary_};
+  Weighing weighing{.most = most, .bin_scale = positive_float(Weighing::bins / (double{most} - least))};
   if (sampling_.top_k > 0 && sampling_.top_k < vocabulary_) {
     weigh(weighing);
     weighing.last_token =
         cross_by_logit((sampling_.top_k - 1) * static_cast<std::int64_t>(Weighing::top_mass)).token;
     weighing.last_logit = logits[weighing.last_token];
   }
-  weighing.coldness = positive_float(1 / temperature);
-  weighing.bin_scale =
-      positive_float(Weighing::bins / std::min(double{most} - weighing.last_logit, weightless * temperature));
+  const double range = double{most} - std::max(least, weighing.last_logit);
+  weighing.halvings = positive_float(std::numbers::log2e / temperature);
+  weighing.bin_scale = positive_float(Weighing::bins / std::min(range, weightless * temperature));
   std::int64_t mass = weigh(weighing);
   if (sampling_.top_p < 1) mass = cross_by_logit(share_of(mass, sampling_.top_p)).sum;
   const std::int64_t mark = share_of(mass, draws_.next());
@@ -82,16 +83,16 @@ Extremes Sampler::survey() {
 }
 
 Token Sampler::first_with(float most) const {
-  const auto piece = std::ranges::find(pieces_, most, &Extremes::most) - pieces_.begin();
-  const float* start = logits_ + start_of(static_cast<int>(piece));
-  return static_cast<Token>(std::find(start, logits_ + vocabulary_, most) - logits_);
+  constexpr int run = 256;
+  Token first = start_of(static_cast<int>(std::ranges::find(pieces_, most, &Extremes::most) - pieces_.begin()));
+  while (kernels_.extremes(logits_ + first, std::min(run, vocabulary_ - first)).most != most) first += run;
+  return static_cast<Token>(std::max_element(logits_ + first, logits_ + std::min(first + run, vocabulary_)) - logits_);
 }
 
 std::int64_t Sampler::weigh(const Weighing& weighing) {
   workers_.for_each(static_cast<int>(pieces_.size()), [&](int piece, int /*member*/) {
-    const Token first = start_of(piece);
     histograms_[piece] = {};
-    kernels_.weigh(logits_, first, start_of(piece + 1) - first, weighing, masses_.data(), bins_.data(),
+    kernels_.weigh(logits_, start_of(piece), start_of(piece + 1), weighing, masses_.data(), bins_.data(),
                    histograms_[piece].data());
   });
   Histogram& all = histograms_[0];

@@ -20,7 +20,7 @@ class Sampler {
   Token pick(const float* logits);
 
  private:
-  struct alignas(64) Histogram : std::array<std::int64_t, Weighing::bins + 1> {};
+  struct alignas(64) Histogram : std::array<std::int64_t, Weighing::all_bins> {};
   struct alignas(64) Piece : Extremes {};
   struct Candidate {
     float logit;

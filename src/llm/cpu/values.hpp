@@ -48,8 +48,6 @@ INDWELL_PORTABLE void store(Vec values, T* target) {
   const hn::Rebind<T, decltype(tag)> narrow;
   if constexpr (std::is_same_v<T, float>) {
     values.store(target);
-  } else if constexpr (std::is_same_v<T, std::int32_t>) {
-    hn::StoreU(hn::NearestInt(values.raw), integer_tag, target);
   } else if constexpr (std::is_integral_v<T>) {
     hn::StoreU(hn::DemoteTo(narrow, hn::NearestInt(values.raw)), narrow, target);
   } else {
@@ -120,14 +118,16 @@ inline void narrow(const float* floats, int count, WeightType type, std::byte* v
 }
 
 inline Extremes extremes(const float* floats, int count) {
-  Vec least(floats[0]), most = least, zeros(0);
-  for (int i = 0; i < count; i += lanes) {
-    const Vec values =
-        count - i >= lanes ? load(floats + i) : Vec(hn::LoadNOr(least.raw, tag, floats + i, count - i));
-    least = hn::Min(least.raw, values.raw);
-    most = max(most, values);
-    zeros = hn::Or(zeros.raw, hn::Sub(values.raw, values.raw));
-  }
+  const Vec first(floats[0]);
+  Vec least = first, most = first, zeros(0);
+  const auto add = [&](Vec a, Vec b) __attribute__((always_inline)) {
+    least = hn::Min(least.raw, hn::Min(a.raw, b.raw));
+    most = max(most, max(a, b));
+    zeros = hn::Or3(zeros.raw, hn::Sub(a.raw, a.raw), hn::Sub(b.raw, b.raw));
+  };
+  int i = 0;
+  for (; i + 2 * lanes <= count; i += 2 * lanes) add(load(floats + i), load(floats + i + lanes));
+  for (; i < count; i += lanes) add(hn::LoadNOr(first.raw, tag, floats + i, count - i), first);
   return {hn::ReduceMin(tag, least.raw), hn::ReduceMax(tag, most.raw), sum_of_lanes(zeros) == 0};
 }
 

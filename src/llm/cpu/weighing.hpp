@@ -1,0 +1,64 @@
+// The sampler's loops over the whole vocabulary. For kernels.simd.cpp only.
+#pragma once
+
+#include <cfloat>
+
+#include "llm/cpu/values.hpp"
+
+namespace indwell::llm::cpu::inline INDWELL_SIMD_LEVEL {
+
+/// Within 2e-7 for `x` from -32 to 0. Highway's, which covers every float, takes twice as long.
+INDWELL_PORTABLE Vec power_of_two(Vec x) {
+  const Vec rounder(0x1.8p23F), whole = x + rounder, rest = x - (whole - rounder), square = rest * rest;
+  const Vec high = Vec(0.00967151281F) + rest * Vec(0.00132647272F), middle = Vec(0.240222421F) + rest * Vec(0.0555073374F);
+  const Vec power = Vec(1) + rest * Vec(0.693146978F) + square * (middle + square * high);
+  const auto exponent = hn::ShiftLeft<23>(hn::BitCast(integer_tag, whole.raw));
+  return hn::BitCast(tag, hn::Add(hn::BitCast(integer_tag, power.raw), exponent));
+}
+
+inline void weigh(const float* logits, Token first, Token end, const Weighing& weighing, std::int32_t* masses,
+                  std::uint8_t* bins, std::int64_t* totals) {
+  constexpr hn::Rebind<std::uint8_t, decltype(tag)> bytes;
+  constexpr int run = 512;
+  const Vec most(weighing.most), slope(-weighing.halvings), bin_scale(weighing.bin_scale);
+  const Vec last_logit(weighing.last_logit), after_last(static_cast<float>(weighing.last_token + 1));
+  const bool limited = weighing.last_token >= 0;
+  // Most tokens may be weightless, and adding them all to one total would make each wait for the one before.
+  const auto spare_bins = hn::Or(hn::Iota(integer_tag, 0), hn::Set(integer_tag, Weighing::bins));
+  for (Token start = first; start < end; start += run) {
+    const Token stop = least_of(start + run, end);
+    for (Token token = start; token < stop; token += lanes) {
+      const Vec values = load(logits + token, end - token);
+      Vec below = hn::Min((most - values).raw, Vec(FLT_MAX).raw), exponent = max(below * slope, Vec(-32));
+      if (limited || end - token < lanes) {
+        const auto tie_kept = hn::And(values == last_logit, Vec(hn::Iota(tag, token)) < after_last);
+        const auto kept = hn::And(hn::Or(last_logit < values, tie_kept), hn::FirstN(tag, least_of(lanes, end - token)));
+        exponent = select(kept, exponent, Vec(-32));
+        below = select(kept, below, Vec(0));
+      }
+      const Vec mass = multiply_add(power_of_two(exponent), Vec(Weighing::top_mass), Vec(0.5F));
+      hn::StoreU(hn::ConvertInRangeTo(integer_tag, mass.raw), integer_tag, masses + token);
+      const auto bin = hn::ConvertInRangeTo(integer_tag, hn::Min((below * bin_scale).raw, Vec(Weighing::bins - 1).raw));
+      const auto weightless = hn::RebindMask(integer_tag, exponent == Vec(-32));
+      hn::StoreU(hn::DemoteTo(bytes, hn::IfThenElse(weightless, spare_bins, bin)), bytes, bins + token);
+    }
+    _Pragma("GCC unroll 4") for (std::int64_t token = start; token < stop; ++token) totals[bins[token]] += masses[token];
+  }
+}
+
+inline int list_bin(const std::uint8_t* bins, int count, int bin, Token* tokens) {
+  constexpr hn::ScalableTag<std::uint8_t> bytes;
+  constexpr int width = hn::MaxLanes(bytes);
+  const auto wanted = hn::Set(bytes, static_cast<std::uint8_t>(bin));
+  int found = 0;
+  for (int first = 0; first < count; first += 64) {
+    std::uint64_t hits = 0;
+    INDWELL_UNROLL for (int at = 0; at < 64; at += width) {
+      hits |= hn::BitsFromMask(bytes, hn::Eq(hn::LoadU(bytes, bins + first + at), wanted)) << at;
+    }
+    for (; hits != 0; hits &= hits - 1) tokens[found++] = first + __builtin_ctzll(hits);
+  }
+  return found;
+}
+
+}  // namespace indwell::llm::cpu::inline INDWELL_SIMD_LEVEL
