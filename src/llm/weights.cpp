@@ -149,7 +149,8 @@ Weights convert(const Weights& weights, WeightType type, const RunOptions& run) 
   const std::vector<Tensor*> matrices = matrices_of(result);
   std::int64_t bytes = 0;
   for (const Tensor* matrix : matrices) bytes += converter.bytes(*matrix);
-  io::require_memory(static_cast<double>(bytes), "the converted model", "keep the file's own type of weights");
+  io::require_memory(static_cast<double>(bytes), "the converted model",
+                     "keep the file's own type of weights");
   const auto memory = std::make_shared<Matrix>(cpu::allocate(bytes));
   result.owners.push_back(memory);
   auto* next = reinterpret_cast<std::byte*>(memory->data());

@@ -52,7 +52,8 @@ template <class T, int Vectors = most_value_vectors>
 void add_values(const Span& span, const float* weights, int first, float* results) {
   const int size = span.head_size;
   if constexpr (Vectors > 1) {
-    if (first + (Vectors - 1) * lanes >= size) return add_values<T, Vectors - 1>(span, weights, first, results);
+    if (first + (Vectors - 1) * lanes >= size)
+      return add_values<T, Vectors - 1>(span, weights, first, results);
   }
   const T* values = reinterpret_cast<const T*>(span.values) + first;
   Vec sums[Vectors];

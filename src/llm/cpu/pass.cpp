@@ -9,7 +9,8 @@ namespace {
 
 /// Floats in a cache line, which two workers should not both write.
 constexpr int line = 16;
-/// Rows that one token's products share out together: a multiple of RoPE's pairs, and of the kernel's streams.
+/// Rows that one token's products share out together: a multiple of RoPE's pairs, and of the kernel's
+/// streams.
 constexpr int row_unit = 4;
 /// Rows of a matrix that multiply a batch at once. It is fixed, as it may change the order of the sums.
 constexpr int panel = 64;
@@ -81,8 +82,8 @@ void Pass::run_batch(std::span<const Token> tokens, float* logits) {
 template <class Body>
 void Pass::for_rows(int rows, const Tensor& model, int matrices, const Body& body) {
   if (count_ == 1) {
-    return workers_.for_ranges(rows, row_unit, std::int64_t{rows} * matrices * model.cols * size_of(model.type),
-                               body);
+    return workers_.for_ranges(rows, row_unit,
+                               std::int64_t{rows} * matrices * model.cols * size_of(model.type), body);
   }
   workers_.for_each(ceil_div(rows, panel), [&](int index, int member) {
     if (member == 0) workers_.poll();

@@ -84,9 +84,11 @@ Extremes Sampler::survey() {
 
 Token Sampler::first_with(float most) const {
   constexpr int run = 256;
-  Token first = start_of(static_cast<int>(std::ranges::find(pieces_, most, &Extremes::most) - pieces_.begin()));
+  Token first =
+      start_of(static_cast<int>(std::ranges::find(pieces_, most, &Extremes::most) - pieces_.begin()));
   while (kernels_.extremes(logits_ + first, std::min(run, vocabulary_ - first)).most != most) first += run;
-  return static_cast<Token>(std::max_element(logits_ + first, logits_ + std::min(first + run, vocabulary_)) - logits_);
+  return static_cast<Token>(std::max_element(logits_ + first, logits_ + std::min(first + run, vocabulary_)) -
+                            logits_);
 }
 
 std::int64_t Sampler::weigh(const Weighing& weighing) {

@@ -37,6 +37,10 @@ INDWELL_PORTABLE Vec load(const T* source) {
     return values;
   } else if constexpr (std::is_integral_v<T>) {
     return hn::ConvertTo(tag, hn::PromoteTo(integer_tag, values));
+  } else if constexpr (std::is_same_v<T, hwy::float16_t> && lanes == 4 && !HWY_ARCH_ARM) {
+    // Where there is no instruction for it, Highway reads infinities and NaN as large numbers.
+    const Vec wide = hn::PromoteTo(tag, values);
+    return select(abs(wide) < Vec(65536), wide, wide * Vec(INFINITY));
   } else {
     return hn::PromoteTo(tag, values);
   }

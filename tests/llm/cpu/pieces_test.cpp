@@ -53,9 +53,10 @@ Floats normal_values(std::size_t count, unsigned seed = 1) {
 
 TEST_P(LlmCpuTest, SixteenBitWeightsRoundToNearestEven) {
   // Every tie, and its two neighbours, over the range of float16.
-  for (const auto [type, digits, least_step] : {std::tuple(float16, 11, -24), {bfloat16, 8, -133}}) {
+  for (const auto& [type, digits, least_step] : {std::tuple(float16, 11, -24), {bfloat16, 8, -133}}) {
     Floats values, expected;
-    for (auto bits = std::bit_cast<std::uint32_t>(0x1p-27F); std::bit_cast<float>(bits) < 65520; bits += 1 << 12) {
+    for (auto bits = std::bit_cast<std::uint32_t>(0x1p-27F); std::bit_cast<float>(bits) < 65520;
+         bits += 1 << 12) {
       for (const std::uint32_t near : {bits - 1, bits, bits + 1, bits | 1U << 31}) {
         const auto value = std::bit_cast<float>(near);
         const int step = std::max(std::ilogb(value) + 1 - digits, least_step);
@@ -70,7 +71,7 @@ TEST_P(LlmCpuTest, SixteenBitWeightsRoundToNearestEven) {
 }
 
 TEST_P(LlmCpuTest, Int8WeightsAreTheNearestMultiplesOfTheirGroupsScale) {
-  for (const auto [rows, cols, group] : {std::tuple(2100, 128, 64), {7, 96, 32}, {8, 172, 32}, {3, 22, 2}}) {
+  for (const auto& [rows, cols, group] : {std::tuple(2100, 128, 64), {7, 96, 32}, {8, 172, 32}, {3, 22, 2}}) {
     Floats values = normal_values(rows * cols);
     std::fill_n(values.begin(), group, 0);
     const llm::Weights weights = llm::convert(lone_matrix(values, cols), int8, {.threads = 3});
@@ -115,8 +116,9 @@ std::int64_t resident_file_kilobytes() {
 TEST(LlmConversion, DropsTheMappedPagesThatItHasRead) {
   if (resident_file_kilobytes() < 0) GTEST_SKIP() << "this system does not count a process's file pages";
   constexpr std::size_t count = 8 << 20;
-  const test::Scratch folder;
-  const std::shared_ptr<char> bytes = io::InputFile(folder.write("weights", std::string(4 * count, '?'))).map();
+  const testing::Scratch folder;
+  const std::shared_ptr<char> bytes =
+      io::InputFile(folder.file(std::string(4 * count, '?'), "weights")).map();
   llm::Weights source = lone_matrix({reinterpret_cast<const float*>(bytes.get()), count}, 1024);
   source.mapped = true;
   const std::int64_t before = resident_file_kilobytes();
@@ -143,7 +145,8 @@ TEST_P(LlmCpuTest, TheSamplerAgreesWithASortHoweverLogitsCrowd) {
     llm::cpu::Workers workers(1 + below(3), {});
     llm::cpu::Sampler sampler(sampling, static_cast<int>(logits.size()), workers);
     llm::Draws draws{sampling.seed};
-    for (int draw = 0; draw < 4; ++draw) RC_ASSERT(reference.allows(sampler.pick(logits.data()), draws.next(), 2e-6));
+    for (int draw = 0; draw < 4; ++draw)
+      RC_ASSERT(reference.allows(sampler.pick(logits.data()), draws.next(), 2e-6));
   }));
 }
 
@@ -160,7 +163,8 @@ TEST_P(LlmCpuTest, AnyNumberOfThreadsGivesTheSameBits) {
         all.resize(all.size() + count * weights.shape.vocabulary);
         engine->logits({prompt.data(), count}, &all[all.size() - count * weights.shape.vocabulary], {});
       }
-      const auto decoding = engine->start({.prompt = prompt, .count = 3, .sampling = {.seed = 5}, .cancelled = {}});
+      const auto decoding =
+          engine->start({.prompt = prompt, .count = 3, .sampling = {.seed = 5}, .cancelled = {}});
       for (int step = 0; step < 3; ++step) all.push_back(static_cast<float>(decoding->next().token));
       return all;
     };
@@ -175,7 +179,8 @@ std::vector<test::Backend> simd_levels() {
   return levels;
 }
 
-INSTANTIATE_TEST_SUITE_P(On, LlmCpuTest, testing::ValuesIn(simd_levels()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(On, LlmCpuTest, ::testing::ValuesIn(simd_levels()),
+                         ::testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace indwell::llm_test
