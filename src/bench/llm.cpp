@@ -85,7 +85,7 @@ bool agrees(const LanguageModel& reference, const llm::Job& job, std::span<const
 
 struct Place {
   RunOptions run;
-  double bandwidth = 0;
+  std::optional<double> bandwidth;
 };
 
 /// Times the ways to run one model, in one type, on one device.
@@ -111,7 +111,7 @@ class Contest {
       const double middle = task.job.positions() - (count - 1) / 2.0;
       const double speed = reference_.loaded().token_bytes(middle) / result.seconds;
       result.bytes_per_second = speed;
-      result.share_of_limit = speed / place_.bandwidth;
+      if (place_.bandwidth) result.share_of_limit = speed / *place_.bandwidth;
     }
     result.agrees = agrees(reference_, task.job, tokens);
     compare(result, task.compared_with);
@@ -194,7 +194,7 @@ void llm_ladder(const LlmSettings& settings, const LlmReporter& report) {
   std::vector<Place> places;
   const auto add_place = [&](Device device) {
     const RunOptions run{.device = device, .threads = settings.run.threads};
-    places.push_back({run, measure::memory_bandwidth(run)});
+    places.push_back({run, settings.limit ? std::optional(measure::memory_bandwidth(run)) : std::nullopt});
   };
   if (!settings.run.device.is_cuda()) add_place(Device::cpu());
   if (const std::optional<Device> card = gpu_if_allowed(settings.run.device)) add_place(*card);

@@ -24,6 +24,8 @@ struct LlmSettings {
   int tokens = 256;  ///< for `greedy` and `sampled`
   /// Whether a GPU also runs the textbook design, which is greedy and in float32.
   bool baselines = true;
+  /// Whether to measure each device's bandwidth, which takes a buffer of up to 1 GB.
+  bool limit = true;
   /// With `auto`, the GPU's rungs run too, if there is one.
   RunOptions run;
 };

@@ -27,7 +27,7 @@ Json to_json(const LlmResult& result) {
           {"agrees", result.agrees}};
 }
 
-constexpr std::string_view line = "{:<12} {:<8}  {:<14} {:<7} {:<13} {:>9} {:>9} {:>7} {:>8}  {:<20} {}";
+constexpr std::string_view line = "{:<16} {:<8}  {:<14} {:<7} {:<13} {:>9} {:>9} {:>7} {:>8}  {:<20} {}";
 
 std::string to_text(const LlmResult& result) {
   return fmt::format(

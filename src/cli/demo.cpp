@@ -93,6 +93,7 @@ Check decode_check(const RunOptions& run) {
                                     .jobs = {bench::LlmJob::greedy},
                                     .tokens = 64,
                                     .baselines = false,
+                                    .limit = false,
                                     .run = run};
   bench::LlmResult result;
   bench::llm_ladder(settings, {[&](const bench::LlmResult& only) { result = only; }, {}});

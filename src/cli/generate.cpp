@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cmath>
@@ -25,7 +26,7 @@ struct Arguments {
 
 /// Replaces values that are out of range, as llama2.c does.
 Sampling settle(Sampling sampling) {
-  sampling.temperature = std::clamp(sampling.temperature, 0.0F, std::numeric_limits<float>::max());
+  sampling.temperature = std::max(sampling.temperature, 0.0F);
   if (sampling.top_p < 0 || sampling.top_p > 1) {
     say(fmt::format("note: -p {} is not from 0 to 1, so the default is used", sampling.top_p));
     sampling.top_p = Sampling().top_p;
@@ -53,6 +54,13 @@ LanguageModel open_model(const Arguments& arguments) {
   return llm::load(std::move(files.weights), options, run, std::move(files.tokenizer));
 }
 
+/// Whether standard output and standard error lead to one terminal, pipe or file.
+bool streams_meet() {
+  struct stat out = {}, error = {};
+  return ::fstat(STDOUT_FILENO, &out) == 0 && ::fstat(STDERR_FILENO, &error) == 0 &&
+         out.st_dev == error.st_dev && out.st_ino == error.st_ino;
+}
+
 /// Text on standard output, as it comes. Tokens that come faster than a screen refreshes share a write.
 class TextOutput {
  public:
@@ -66,10 +74,10 @@ class TextOutput {
     due_ = now + 0.01;
   }
 
-  /// Says `line` after the text so far and, on a terminal, not in the midst of it.
+  /// Says `line` after the text so far and, where both show in one place, on a line of its own.
   void interrupt(const std::string& line) {
     flush();
-    say(shown_ && on_terminal_ ? '\n' + line : line);
+    say(shared_ ? '\n' + line : line);
   }
 
   /// Ends the line.
@@ -90,7 +98,7 @@ class TextOutput {
   std::string text_;
   std::size_t written_ = 0;
   double due_ = 0;
-  bool shown_, on_terminal_ = ::isatty(STDOUT_FILENO) == 1 && ::isatty(STDERR_FILENO) == 1;
+  bool shown_, shared_ = shown_ && streams_meet();
 };
 
 struct Generated {
@@ -129,8 +137,11 @@ void generate(const Arguments& arguments) {
   const int steps = positions(arguments.steps, model.shape().context);
   const int room = steps + 1 - static_cast<int>(prompt.size());
   if (room <= 0) {
-    say(fmt::format("note: -n counts the prompt's {} tokens too, so {} leaves none to generate",
-                    prompt.size(), steps));
+    const std::string problem =
+        fmt::format("-n counts the prompt's {} tokens too, so {} leaves none to generate; raise it",
+                    prompt.size(), steps);
+    if (arguments.profile) throw UsageError(problem);
+    say("note: " + problem);
   }
   const std::string echo = model.detokenize(std::span(prompt).first(prompt.size() + std::min(room, 0)));
   const GenerateOptions options{
@@ -140,6 +151,7 @@ void generate(const Arguments& arguments) {
   if (arguments.profile) {
     profiler = std::make_unique<Profiler>(model, arguments.folder.value_or(default_profile_folder),
                                           arguments.common.run.threads);
+    refuse_to_replace(profiler->path(), {arguments.model, arguments.tokenizer});
   }
   const bool seeded = sampling.temperature > 0;
   say(fmt::format("device: {}, weights: {}{}", model.device().name(), name_of(model.weight_type()),
@@ -171,11 +183,14 @@ void generate(const Arguments& arguments) {
               {"profile", profile}});
 }
 
-/// Reads a number that is not NaN.
+/// Reads any number but NaN as the nearest finite float.
 Command::Setter number_into(float& value) {
   return [&value](const std::string& text) {
-    parse(text, value);
-    if (std::isnan(value)) throw InputError("a number");
+    constexpr double most = std::numeric_limits<float>::max();
+    double number = 0;
+    parse(text, number);
+    if (std::isnan(number)) throw InputError("a number");
+    value = static_cast<float>(std::clamp(number, -most, most));
   };
 }
 

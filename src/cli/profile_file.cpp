@@ -16,8 +16,13 @@ std::string column_of(const OperationName& operation) { return fmt::format("{}_u
 
 /// With `\n` for a new line and so on, so that each token takes one line of the file.
 std::string escaped(std::string_view text) {
-  const std::string quoted = fmt::format("{:?}", text);
-  return quoted.substr(1, quoted.size() - 2);
+  std::string line;
+  for (const char character : text) {
+    const std::size_t special = std::string_view("\n\r\\").find(character);
+    if (special != std::string_view::npos) line += '\\';
+    line += special == std::string_view::npos ? character : "nr\\"[special];
+  }
+  return line;
 }
 
 /// The position of a column, which `file` will then read, as numbers.

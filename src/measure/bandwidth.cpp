@@ -16,7 +16,7 @@ double memory_bandwidth(const RunOptions& run) {
   }
   constexpr int pieces = 256, piece = 1 << 19;
   constexpr double bytes = double{pieces} * piece * sizeof(float);
-  io::require_memory(bytes, "measuring the memory's bandwidth");
+  io::require_memory(bytes, "measuring the memory's bandwidth", "close other programs");
   Matrix buffer(pieces, piece);
   Team team(allowed_threads(run.threads));
   team.for_each(pieces, [&](int index, int /*member*/) { std::fill_n(&buffer(index, 0), piece, 1.0F); });

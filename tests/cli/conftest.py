@@ -62,7 +62,12 @@ def shapes(cli):
 
 
 @pytest.fixture
-def real_tables():
+def shared_data():
     if "INDWELL_TEST_DATA" not in os.environ:
         pytest.skip("INDWELL_TEST_DATA is not set")
-    return Path(os.environ["INDWELL_TEST_DATA"]) / "tables"
+    return Path(os.environ["INDWELL_TEST_DATA"])
+
+
+@pytest.fixture
+def real_tables(shared_data):
+    return shared_data / "tables"

@@ -7,7 +7,7 @@ import pytest
 def test_the_demo_passes_its_checks(cli):
     report = json.loads(cli("demo", "--json"))
     assert report["passed"]
-    assert len(report["checks"]) >= 4
+    assert len(report["checks"]) >= 5
     assert all(check["passed"] and check["time_ms"] > 0 for check in report["checks"])
 
 
@@ -41,6 +41,31 @@ def test_the_matmul_ladder_is_verified_and_written_as_csv(cli):
         assert mean["time_ms"] == pytest.approx(rung["time_ms"].prod() ** 0.5, rel=0.01)
 
 
+def test_the_decoding_ladder_is_checked_and_labelled_random(cli):
+    options = ["--models", "32x44x2x4x2x300", "--weights", "F32, int8", "--tokens", 20]
+    assert "random weights" in cli("bench", "llm", *options, "-o", "ladder.csv").splitlines()[0]
+    ladder = pd.read_csv("ladder.csv")
+    assert ladder["agrees"].all()
+    assert set(ladder["values"]) == {"random"}
+    assert set(ladder["weights"]) == {"float32", "int8"}
+    rows = ladder.query("implementation == 'indwell' and device == 'cpu' and weights == 'float32'")
+    rows = rows.set_index("job")
+    assert rows["tokens"].to_dict() == {
+        "greedy": 20,
+        "sampled": 20,
+        "position-100": 64,
+        "position-1000": 64,
+        "prompt": 512,
+    }
+    times = rows["us_per_token"]
+    assert rows["time_ratio"]["sampled"] == pytest.approx(times["sampled"] / times["greedy"])
+    assert rows["time_ratio"]["position-1000"] == pytest.approx(
+        times["position-1000"] / times["position-100"]
+    )
+    weights, cache = 2 * 32 * (32 + 16 + 16 + 32 + 3 * 44) + 300 * 32, 2 * 2 * 16 * 10.5
+    assert 1e3 * rows["gb_per_second"]["greedy"] * times["greedy"] == pytest.approx(4 * (weights + cache))
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -49,6 +74,12 @@ def test_the_matmul_ladder_is_verified_and_written_as_csv(cli):
         ("matmul --shapes 64x64", "as in 64x128x32"),
         ("matmul --shapes 64,0x1x1", "sizes from 1"),
         ("matmul --shapes 64,9000000", "GB of memory"),
+        ("--no-baselines", "--no-baselines is an option of `indwell bench llm`"),
+        ("llm --models 7B", "15M, 42M, 110M or WIDTH"),
+        ("llm --models 30x8x1x4x4x9", "cannot share its width"),
+        ("llm --models 25600x1000000x999x100x100x9", "GB of memory"),
+        ("llm --tokens 0", "1 to 8192 tokens"),
+        ("llm --jobs greedy,fast", "one of greedy, sampled"),
     ],
 )
 def test_the_benchmark_refuses_what_it_cannot_run(cli, arguments, cause):
