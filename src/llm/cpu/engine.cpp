@@ -21,9 +21,11 @@ int threads_for(const Weights& weights, int requested) {
       std::clamp<std::int64_t>(values * size_of(weights.type) / least_bytes, 1, allowed_threads(requested)));
 }
 
-/// How many of `count` tokens to take at once.
-int batch_for(std::size_t count) {
-  constexpr std::size_t least = 4, most = 256;
+/// How many of `count` tokens to take at once. A batch first widens the weights to float32, which a few
+/// tokens do not repay.
+int batch_for(std::size_t count, WeightType type) {
+  constexpr std::size_t most = 256;
+  const std::size_t least = 12 / size_of(type);
   const char* plan = std::getenv("INDWELL_LLM_PLAN");
   if (count < least || (plan != nullptr && std::string_view(plan).starts_with("stepwise"))) return 1;
   return static_cast<int>(ceil_div(count, ceil_div(count, most)));
@@ -34,7 +36,7 @@ class CpuDecoding final : public Decoding {
   CpuDecoding(const Weights& weights, Job job, int threads)
       : job_(std::move(job)),
         workers_(threads, job_.cancelled),
-        pass_(weights, job_.positions(), batch_for(job_.prompt.size() - 1), workers_),
+        pass_(weights, job_.positions(), batch_for(job_.prompt.size() - 1, weights.type), workers_),
         sampler_(job_.sampling, weights.shape.vocabulary, workers_),
         logits_(1, weights.shape.vocabulary),
         unread_(job_.prompt.data(), job_.prompt.size() - 1),
@@ -69,7 +71,8 @@ class CpuEngine final : public Engine {
 
   void logits(std::span<const Token> tokens, float* rows, const Cancel& cancelled) const override {
     Workers workers(threads_for(weights_, threads_), cancelled);
-    Pass(weights_, static_cast<int>(tokens.size()), batch_for(tokens.size()), workers).run(tokens, rows);
+    Pass(weights_, static_cast<int>(tokens.size()), batch_for(tokens.size(), weights_.type), workers)
+        .run(tokens, rows);
   }
 
  private:

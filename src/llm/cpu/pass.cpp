@@ -13,7 +13,7 @@ constexpr int line = 16;
 /// streams.
 constexpr int row_unit = 4;
 /// Rows of a matrix that multiply a batch at once. It is fixed, as it may change the order of the sums.
-constexpr int panel = 64;
+constexpr int panel = 48;
 
 Matrix rows_of(int rows, int cols) { return {rows, round_up(cols, line)}; }
 

@@ -159,7 +159,7 @@ TEST_P(LlmCpuTest, AnyNumberOfThreadsGivesTheSameBits) {
     const auto results = [&](int threads) {
       const auto engine = llm::cpu_engine(weights, {.threads = threads});
       Floats all;
-      for (const std::size_t count : {3, 5}) {  // token by token, and as a batch
+      for (const std::size_t count : {2, 12}) {  // token by token, and as a batch
         all.resize(all.size() + count * weights.shape.vocabulary);
         engine->logits({prompt.data(), count}, &all[all.size() - count * weights.shape.vocabulary], {});
       }
