@@ -7,10 +7,9 @@
 namespace indwell::llm::cpu {
 namespace {
 
-/// Floats in a cache line, which two workers should not both write.
+/// Floats in a cache line, and in the widest vector.
 constexpr int line = 16;
-/// Rows that one token's products share out together: a multiple of RoPE's pairs, and of the kernel's
-/// streams.
+/// One token's products are shared out in multiples of RoPE's pairs, and of the kernel's streams.
 constexpr int row_unit = 4;
 /// Rows of a matrix that multiply a batch at once. It is fixed, as it may change the order of the sums.
 constexpr int panel = 48;
@@ -119,8 +118,8 @@ void Pass::attend(int layer) {
     const int part = index / sharing, kv_head = part / (count_ * spans);
     const int head = kv_head * sharing + index % sharing, row = part / spans % count_, span = part % spans;
     const std::int64_t seen = position_ + row + 1;
-    const auto first = static_cast<int>(seen * span / spans),
-               end = static_cast<int>(seen * (span + 1) / spans);
+    const auto first = static_cast<int>(seen * span / spans);
+    const auto end = static_cast<int>(seen * (span + 1) / spans);
     kernels_.attend(&qkv_(row, head * size),
                     {weights_.cache_type(), cached(2 * layer, kv_head, first),
                      cached(2 * layer + 1, kv_head, first), end - first, size},

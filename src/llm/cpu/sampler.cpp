@@ -43,6 +43,7 @@ Sampler::Sampler(const Sampling& sampling, int vocabulary, Workers& workers)
 }
 
 Token Sampler::pick(const float* logits) {
+  const FlushDenormals flush;  // as the workers do, so that all agree on which logits are equal
   logits_ = logits;
   const auto [least, most, finite] = survey();
   if (!finite) return Step::not_finite;
@@ -51,9 +52,9 @@ Token Sampler::pick(const float* logits) {
   const double temperature = sampling_.temperature;
   Weighing weighing{.most = most, .bin_scale = positive_float(Weighing::bins / (double{most} - least))};
   if (sampling_.top_k > 0 && sampling_.top_k < vocabulary_) {
-    weigh(weighing);
-    weighing.last_token =
-        cross_by_logit((sampling_.top_k - 1) * static_cast<std::int64_t>(Weighing::top_mass)).token;
+    weigh(weighing);  // With no halvings, masses count tokens.
+    const auto each = static_cast<std::int64_t>(Weighing::top_mass);
+    weighing.last_token = cross_by_logit((sampling_.top_k - 1) * each).token;
     weighing.last_logit = logits[weighing.last_token];
   }
   const double range = double{most} - std::max(least, weighing.last_logit);
@@ -87,8 +88,7 @@ Token Sampler::first_with(float most) const {
   Token first =
       start_of(static_cast<int>(std::ranges::find(pieces_, most, &Extremes::most) - pieces_.begin()));
   while (kernels_.extremes(logits_ + first, std::min(run, vocabulary_ - first)).most != most) first += run;
-  return static_cast<Token>(std::max_element(logits_ + first, logits_ + std::min(first + run, vocabulary_)) -
-                            logits_);
+  return static_cast<Token>(std::find(logits_ + first, logits_ + vocabulary_, most) - logits_);
 }
 
 std::int64_t Sampler::weigh(const Weighing& weighing) {
@@ -139,10 +139,11 @@ Sampler::Crossing Sampler::cross_by_logit(std::int64_t mark) {
 Token Sampler::cross_by_id(std::int64_t mark) const {
   constexpr int run = 64;
   std::int64_t sum = 0;
-  const Token first = run * cross(sum, mark, [&](int index) {
-                        return std::reduce(&masses_[index * run], &masses_[index * run] + run,
-                                           std::int64_t{0}, std::plus<std::int64_t>());
-                      });
+  const auto run_mass = [&](int index) {
+    const auto start = masses_.begin() + index * run;
+    return std::accumulate(start, start + run, std::int64_t{0});
+  };
+  const Token first = run * cross(sum, mark, run_mass);
   return first + cross(sum, mark, [&](int index) { return masses_[first + index]; });
 }
 

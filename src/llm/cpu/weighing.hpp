@@ -10,8 +10,9 @@ namespace indwell::llm::cpu::inline INDWELL_SIMD_LEVEL {
 /// Within 2e-7 for `x` from -32 to 0. Highway's, which covers every float, takes twice as long.
 INDWELL_PORTABLE Vec power_of_two(Vec x) {
   const Vec rounder(0x1.8p23F), whole = x + rounder, rest = x - (whole - rounder), square = rest * rest;
-  const Vec high = Vec(0.00967151281F) + rest * Vec(0.00132647272F),
-            middle = Vec(0.240222421F) + rest * Vec(0.0555073374F);
+  const Vec high = Vec(0.00967151281F) + rest * Vec(0.00132647272F);
+  const Vec middle = Vec(0.240222421F) + rest * Vec(0.0555073374F);
+  // NOLINTNEXTLINE(modernize-use-std-numbers): the best fit is near ln 2, but not at it
   const Vec power = Vec(1) + rest * Vec(0.693146978F) + square * (middle + square * high);
   const auto exponent = hn::ShiftLeft<23>(hn::BitCast(integer_tag, whole.raw));
   return hn::BitCast(tag, hn::Add(hn::BitCast(integer_tag, power.raw), exponent));
@@ -21,7 +22,7 @@ inline void weigh(const float* logits, Token first, Token end, const Weighing& w
                   std::uint8_t* bins, std::int64_t* totals) {
   constexpr hn::Rebind<std::uint8_t, decltype(tag)> bytes;
   constexpr int run = 512;
-  const Vec most(weighing.most), slope(-weighing.halvings), bin_scale(weighing.bin_scale);
+  const Vec most(weighing.most), slope(-weighing.halvings), bin_scale(weighing.bin_scale), no_mass(-32);
   const Vec last_logit(weighing.last_logit), after_last(static_cast<float>(weighing.last_token + 1));
   const bool limited = weighing.last_token >= 0;
   // Most tokens may be weightless, and adding them all to one total would make each wait for the one before.
@@ -30,23 +31,22 @@ inline void weigh(const float* logits, Token first, Token end, const Weighing& w
     const Token stop = least_of(start + run, end);
     for (Token token = start; token < stop; token += lanes) {
       const Vec values = load(logits + token, end - token);
-      Vec below = hn::Min((most - values).raw, Vec(FLT_MAX).raw), exponent = max(below * slope, Vec(-32));
+      const Vec below = hn::Min((most - values).raw, Vec(FLT_MAX).raw);
+      Vec exponent = max(below * slope, no_mass);
       if (limited || end - token < lanes) {
         const auto tie_kept = hn::And(values == last_logit, Vec(hn::Iota(tag, token)) < after_last);
         const auto kept =
             hn::And(hn::Or(last_logit < values, tie_kept), hn::FirstN(tag, least_of(lanes, end - token)));
-        exponent = select(kept, exponent, Vec(-32));
-        below = select(kept, below, Vec(0));
+        exponent = select(kept, exponent, no_mass);
       }
       const Vec mass = multiply_add(power_of_two(exponent), Vec(Weighing::top_mass), Vec(0.5F));
       hn::StoreU(hn::ConvertInRangeTo(integer_tag, mass.raw), integer_tag, masses + token);
       const auto bin =
           hn::ConvertInRangeTo(integer_tag, hn::Min((below * bin_scale).raw, Vec(Weighing::bins - 1).raw));
-      const auto weightless = hn::RebindMask(integer_tag, exponent == Vec(-32));
+      const auto weightless = hn::RebindMask(integer_tag, exponent == no_mass);
       hn::StoreU(hn::DemoteTo(bytes, hn::IfThenElse(weightless, spare_bins, bin)), bytes, bins + token);
     }
-    _Pragma("GCC unroll 4") for (std::int64_t token = start; token < stop; ++token) totals[bins[token]] +=
-        masses[token];
+    INDWELL_UNROLL for (std::int64_t i = start; i < stop; ++i) totals[bins[i]] += masses[i];
   }
 }
 
