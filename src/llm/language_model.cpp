@@ -49,11 +49,11 @@ double host_cache_bytes(const Loaded& model, double positions) {
 }
 
 [[noreturn]] void refuse_logits(std::int64_t position, const Loaded& model) {
-  const bool narrow = model.type == WeightType::float16 || model.type == WeightType::int8;
+  const bool narrow = model.type != WeightType::float32;
   throw Error(
       fmt::format("the logits at position {} are NaN or infinite, so the weights are damaged or "
                   "overflow; download or export the checkpoint again{}",
-                  position, narrow ? ", or use bf16 weights, which have a wider range" : ""));
+                  position, narrow ? ", or use f32 weights, which have a wider range" : ""));
 }
 
 /// The sampling as `llm::Job` states it.

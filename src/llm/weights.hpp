@@ -50,9 +50,9 @@ struct Weights {
   bool mapped = false;
 
   [[nodiscard]] bool tied() const { return classifier.values == embedding.values; }
-  /// That of the keys and values in the cache.
+  /// That of the keys and values in the cache. In bfloat16 they would put a trained model's logits 2% out.
   [[nodiscard]] WeightType cache_type() const {
-    return type == WeightType::int8 ? WeightType::float16 : type;
+    return type == WeightType::float32 ? type : WeightType::float16;
   }
 };
 

@@ -68,22 +68,28 @@ void add_values(const Span& span, const float* weights, int first, float* result
   INDWELL_UNROLL for (int i = 0; i < Vectors; ++i) sums[i].store(results + first + i * lanes);
 }
 
+template <class T>
+void attend_to(const float* query, const Span& span, float* scores, float* partial) {
+  const float top = score<T>(query, span, scores);
+  const float total = exponentiate(scores, span.positions, top);
+  for (int first = 0; first < span.head_size; first += most_value_vectors * lanes) {
+    add_values<T>(span, scores, first, partial);
+  }
+  partial[span.head_size] = top;
+  partial[span.head_size + 1] = total;
+}
+
 inline void attend(const float* query, const Span& span, float* scores, float* partial) {
-  with_float_type(span.type, [&]<class T>(T*) {
-    const float top = score<T>(query, span, scores);
-    const float total = exponentiate(scores, span.positions, top);
-    for (int first = 0; first < span.head_size; first += most_value_vectors * lanes) {
-      add_values<T>(span, scores, first, partial);
-    }
-    partial[span.head_size] = top;
-    partial[span.head_size + 1] = total;
-  });
+  (span.type == WeightType::float32 ? attend_to<float> : attend_to<hwy::float16_t>)(query, span, scores,
+                                                                                    partial);
 }
 
 inline void merge(const float* partials, int spans, int head_size, float* results) {
   const int step = partial_size(head_size);
   float top = partials[head_size], total = 0, shares[most_spans];
-  for (int span = 1; span < spans; ++span) top = -least_of(-top, -partials[span * step + head_size]);
+  for (int span = 1; span < spans; ++span) {
+    if (partials[span * step + head_size] > top) top = partials[span * step + head_size];
+  }
   for (int span = 0; span < spans; ++span) {
     const float* partial = partials + span * step;
     shares[span] = partial[head_size] == top ? 1 : indwell::exp(partial[head_size] - top);

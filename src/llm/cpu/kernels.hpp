@@ -28,7 +28,7 @@ struct Span {
   /// So many positions past the last may be read, and are ignored.
   static constexpr int overrun = 32;
 
-  WeightType type;
+  WeightType type;  ///< float32 or float16
   const std::byte *keys, *values;
   int positions, head_size;
 };

@@ -12,8 +12,9 @@
 #include "io/file.hpp"
 #include "io/scratch.hpp"
 #include "llm/cpu/sampler.hpp"
-#include "llm/engine.hpp"
+#include "llm/loaded.hpp"
 #include "llm/reference.hpp"
+#include "llm/shared_data.hpp"
 
 namespace indwell::llm_test {
 namespace {
@@ -170,6 +171,28 @@ TEST_P(LlmCpuTest, AnyNumberOfThreadsGivesTheSameBits) {
     };
     const Floats alone = results(1);
     for (const int threads : {2, 7}) EXPECT_TRUE(results(threads) == alone) << threads << " threads";
+  }
+}
+
+TEST_P(LlmCpuTest, ATrainedModelLosesUnderOnePercentToTheCacheAndTheOperands) {
+  if (llama_data().empty()) GTEST_SKIP() << "INDWELL_TEST_DATA is not set";
+  const llm::Weights original =
+      llm::read_files(llama_data() / "stories260K.bin", llama_data() / "tok512.bin", {}).weights;
+  const Tokens tokens = random_tokens(300, original.shape.vocabulary);
+  const auto logits = [&](const llm::Weights& weights, std::size_t count) {
+    Floats rows(count * weights.shape.vocabulary);
+    llm::cpu_engine(weights, {})->logits({tokens.data(), count}, rows.data(), {});
+    return rows;
+  };
+  for (const WeightType type : {float16, bfloat16, int8}) {
+    const llm::Weights narrow = llm::convert(original, type, {});
+    for (const std::size_t count : {std::size_t{5}, tokens.size()}) {
+      const Floats found = logits(narrow, count), expected = logits(llm::convert(narrow, float32, {}), count);
+      const float bound = 0.01F * std::ranges::max(expected);
+      EXPECT_TRUE(
+          std::ranges::equal(found, expected, [&](float a, float b) { return std::abs(a - b) < bound; }))
+          << "type " << static_cast<int>(type) << ", " << count << " tokens";
+    }
   }
 }
 
