@@ -73,7 +73,9 @@ void Command::custom(const std::string& names, const std::string& placeholder, c
   const bool is_argument = !names.starts_with('-'), is_optional = names.starts_with('[');
   const std::string name = is_optional ? names.substr(1, names.size() - 2) : names;
   const auto set_each = [name, set = std::move(set)](const CLI::results_t& texts) {
-    for (const std::string& text : texts) {
+    // The parser takes "{}" for an empty list, and adds a mark after it.
+    const bool marked = texts == CLI::results_t{"{}", "%%"};
+    for (const std::string& text : std::span(texts).first(marked ? 1 : texts.size())) {
       try {
         set(text);
       } catch (const InputError& wanted) {

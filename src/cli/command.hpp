@@ -46,7 +46,8 @@ inline void parse(const std::string& text, std::string& value) { value = text; }
 template <class T>
   requires std::is_arithmetic_v<T>
 void parse(const std::string& text, T& value) {
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  const int plus = text.starts_with('+') && !text.starts_with("+-") ? 1 : 0;
+  const auto [end, error] = std::from_chars(text.data() + plus, text.data() + text.size(), value);
   if (error == std::errc() && end == text.data() + text.size()) return;
   throw InputError(error == std::errc::result_out_of_range ? "a smaller number"
                    : std::is_floating_point_v<T>           ? "a number"

@@ -59,7 +59,7 @@ def device(cli, request):
         ("greedy_2_dog", "-t 0 -n 200", "One day, a little dog named Max"),
         ("greedy_6_utf8", "-t 0 -n 200", "Zoë went to the café 🙂 and"),
         ("sampled_1_topp", "-s 133742", ""),
-        ("sampled_1_topp", "-t 1.0 -p 7 -s 133742 -n 256", ""),
+        ("sampled_1_topp", "-t +1.0 -p 7 -s 133742 -n 256", ""),
     ],
 )
 def test_the_text_is_llama2_cs(cli, shared_data, device, name, options, prompt):
@@ -81,6 +81,12 @@ def test_steps_count_the_prompt_and_end_at_the_context(babble, steps, count):
     assert report["completion"] == "".join(WORDS[token - 259] for token in report["tokens"])
     assert report["text"] == "-xy" + report["completion"]
     assert (report["device"], report["ended_by"]) == ("cpu", "length")
+
+
+@pytest.mark.parametrize("prompt", ["{}", "[a,b]", "--json", "  é\n\t"])
+def test_the_prompt_is_taken_as_typed(babble, prompt):
+    report = babble("-i", prompt)
+    assert report["text"] == prompt + report["completion"]
 
 
 def test_too_few_steps_cut_the_prompt_and_say_so(cli, babble):
