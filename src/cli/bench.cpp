@@ -6,10 +6,6 @@
 
 #include "io/csv_writer.hpp"
 
-namespace indwell::bench {
-static constexpr auto names_of(LlmJob) { return spelt("greedy", "sampled", "context", "prompt"); }
-}  // namespace indwell::bench
-
 namespace indwell::cli {
 namespace {
 

@@ -7,6 +7,10 @@
 #include "cli/command.hpp"
 #include "io/file.hpp"
 
+namespace indwell::bench {
+constexpr auto names_of(LlmJob) { return spelt("greedy", "sampled", "context", "prompt"); }
+}  // namespace indwell::bench
+
 namespace indwell::cli {
 
 /// A suite's results: shown as they come, and written as CSV at the end if a file is named.

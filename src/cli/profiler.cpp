@@ -103,9 +103,14 @@ Section Profiler::sustained(std::span<const Token> prompt, const GenerateOptions
   double seconds = 0;
   const auto [rate, power, problem] = meter_.sustain([&](double wanted_seconds) {
     const measure::Stopwatch clock;
-    for (decoded = 0, seconds = 0; seconds < wanted_seconds;) {
+    decoded = 0;
+    seconds = 0;
+    while (seconds < wanted_seconds) {
       TokenStream stream = model_.stream(prompt, options);
-      for (; seconds < wanted_seconds && stream.next(); seconds = clock.seconds()) ++decoded;
+      while (seconds < wanted_seconds && stream.next()) {
+        ++decoded;
+        seconds = clock.seconds();
+      }
     }
     return static_cast<double>(decoded) / seconds;
   });

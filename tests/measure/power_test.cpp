@@ -31,7 +31,7 @@ TEST(PowerMeter, MeasuresIdleBeforeTheWorkAndTotalDuringIt) {
   std::atomic<int> readings = 0;
   std::atomic<double> step = 1;
   double joules = 0;
-  const EnergyCounter counter = [&] { return ++readings, joules += step; };
+  const auto counter = [&] { return ++readings, joules += step; };
   // A busy machine may give the watcher too few turns.
   for (PowerPlan plan = quick; plan.idle < 30; plan.idle *= 4) {
     step = 1;
