@@ -39,7 +39,8 @@ double memory_bandwidth(const RunOptions& run) {
   team.for_each(pieces, [&](int index, int /*member*/) { std::fill_n(&buffer(index, 0), piece, 1.0F); });
 
   const auto read = [&](int index, int /*member*/) {
-    if (sum_of_lines(&buffer(index, 0)) * line != piece) throw Error("the memory misread; please report this");
+    if (sum_of_lines(&buffer(index, 0)) * line != piece)
+      throw Error("the memory misread; please report this");
   };
   return bytes / least_seconds(5, [&] { team.for_each(pieces, read); });
 }
