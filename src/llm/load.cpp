@@ -7,7 +7,7 @@
 #include "core/placement.hpp"
 #include "core/threads.hpp"
 #include "indwell/error.hpp"
-#include "io/memory.hpp"
+#include "llm/cpu/kernels.hpp"
 #include "llm/formats/llama2c.hpp"
 #include "llm/loaded.hpp"
 #include "llm/shape.hpp"
@@ -21,15 +21,11 @@ namespace fs = std::filesystem;
 constexpr double gpu_seconds_per_layer = 7e-6, gpu_bytes_per_second = 2.5e12, upload_bytes_per_second = 8e9;
 constexpr double thread_bytes_per_second = 15e9, cpu_bytes_per_second = 100e9;
 
-double value_bytes(WeightType type) {
-  return type == WeightType::float32 ? 4 : type == WeightType::int8 ? 1 : 2;
-}
-
 double value_count(const Tensor& tensor) { return static_cast<double>(tensor.size()); }
 
 double stored_bytes(const Tensor& tensor) {
   const double scale_bytes = tensor.type == WeightType::int8 ? 4.0 / tensor.group : 0;
-  return static_cast<double>(tensor.size()) * (value_bytes(tensor.type) + scale_bytes);
+  return static_cast<double>(tensor.size()) * (cpu::size_of(tensor.type) + scale_bytes);
 }
 
 /// What `measure` adds up to over the matrices that each token reads whole.
@@ -44,15 +40,12 @@ double sum_for_a_token(const Weights& weights, double (*measure)(const Tensor&))
   return sum;
 }
 
-double sum_for_the_model(const Weights& weights, double (*measure)(const Tensor&)) {
-  return sum_for_a_token(weights, measure) + (weights.tied() ? 0 : measure(weights.embedding));
-}
-
 Forecast forecast(const Weights& weights, double tokens, int threads) {
   const double bytes = sum_for_a_token(weights, stored_bytes);
   const double cpu_speed = std::min(thread_bytes_per_second * allowed_threads(threads), cpu_bytes_per_second);
   const double gpu_token = gpu_seconds_per_layer * weights.shape.layers + bytes / gpu_bytes_per_second;
-  const double upload = sum_for_the_model(weights, stored_bytes) / upload_bytes_per_second;
+  const double upload =
+      (bytes + (weights.tied() ? 0 : stored_bytes(weights.embedding))) / upload_bytes_per_second;
   return {.cpu_seconds = tokens * bytes / cpu_speed, .gpu_seconds = upload + tokens * gpu_token};
 }
 
@@ -113,12 +106,7 @@ LanguageModel load(Weights weights, const LanguageModelOptions& options, const R
     throw InputError(fmt::format("{} is not a number of threads; give 0 for all that are free", run.threads));
   }
   if (run.device.is_cuda()) choose_device(run.device, {}, {});  // refuses before a long conversion
-  if (options.weights && *options.weights != weights.type) {
-    const double values = sum_for_the_model(weights, value_count);
-    io::require_memory(values * value_bytes(*options.weights), "converting the weights",
-                       "use them as the file has them, or a smaller type");
-    weights = convert(weights, *options.weights, run);
-  }
+  if (options.weights) weights = convert(weights, *options.weights, run);
 
   const auto tokens = static_cast<double>(std::max<std::int64_t>(options.expected_tokens, 1));
   auto loaded = std::make_shared<Loaded>();
@@ -126,7 +114,7 @@ LanguageModel load(Weights weights, const LanguageModelOptions& options, const R
   loaded->type = weights.type;
   loaded->threads = run.threads;
   loaded->cache_bytes_per_position =
-      2 * value_bytes(weights.cache_type()) * shape.layers * shape.kv_heads * shape.head_size;
+      2.0 * cpu::size_of(weights.cache_type()) * shape.layers * shape.kv_heads * shape.head_size;
   loaded->weights_per_token = sum_for_a_token(weights, value_count);
   loaded->weight_bytes_per_token = sum_for_a_token(weights, stored_bytes);
   loaded->tokenizer = std::move(tokenizer);

@@ -1,36 +1,22 @@
 #include "io/table/text.hpp"
 
 #include <fmt/format.h>
+#include <utf8.h>
 
 #include <algorithm>
-#include <bit>
 
 namespace indwell::io {
 namespace {
 
-constexpr char32_t invalid = 0x110000;
+constexpr char32_t invalid = U'�';
 
-/// Removes the first character of `text`, and returns it.
+/// Removes the first character of `text`, or else a byte that starts none, and returns it.
 char32_t take_character(std::string_view& text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const int length = std::countl_one(lead);
-  text.remove_prefix(1);
-  if (length == 0) return lead;
-  if (length == 1 || length > 4) return invalid;
-  char32_t code = lead & (0x7F >> length);
-  for (int i = 1; i < length; ++i, text.remove_prefix(1)) {
-    if (text.empty() || (text[0] & 0xC0) != 0x80) return invalid;
-    code = code << 6 | (text[0] & 0x3F);
-  }
-  constexpr char32_t lowest[] = {0x80, 0x800, 0x10000};
-  return code < lowest[length - 2] || code >= invalid || (code >= 0xD800 && code < 0xE000) ? invalid : code;
-}
-
-void append_utf8(std::string& text, char32_t code) {
-  if (code < 0x80) return text.push_back(static_cast<char>(code));
-  const int following = 1 + (code >= 0x800) + (code >= 0x10000);
-  text.push_back(static_cast<char>(0xFF80 >> following | code >> 6 * following));
-  for (int i = following - 1; i >= 0; --i) text.push_back(static_cast<char>(0x80 | (code >> 6 * i & 0x3F)));
+  const char* next = text.data();
+  const bool valid = utf8::find_invalid(text.substr(0, 4)) != 0;
+  const char32_t code = valid ? utf8::unchecked::next(next) : invalid;
+  text.remove_prefix(valid ? next - text.data() : 1);
+  return code;
 }
 
 char32_t plain_form(char32_t code) {
@@ -62,12 +48,7 @@ std::string_view trim(std::string_view text) {
   return text;
 }
 
-bool is_utf8(std::string_view text) {
-  while (!text.empty()) {
-    if (take_character(text) == invalid) return false;
-  }
-  return true;
-}
+bool is_utf8(std::string_view text) { return utf8::is_valid(text); }
 
 bool spells(std::string_view text, std::string_view word) {
   return std::ranges::equal(text, word,
@@ -80,9 +61,9 @@ std::string fold(std::string_view text) {
     const char32_t code = plain_form(take_character(text));
     if (code >= 0xE0 && code <= 0xFF && base_letters[code - 0xE0] != ' ') {
       key += base_letters[code - 0xE0];
-      append_utf8(key, 0x300 + accents[code - 0xE0]);
+      utf8::append(0x300 + accents[code - 0xE0], key);
     } else if (code != ' ' || !key.ends_with(' ')) {
-      append_utf8(key, code);
+      utf8::append(code, key);
     }
   }
   return std::string(trim(key));
@@ -98,8 +79,8 @@ std::string shown(std::string_view text) {
   std::string result = "'";
   while (!text.empty() && result.size() <= 60) {
     const char32_t code = take_character(text);
-    const bool prints = code != invalid && code >= ' ' && (code < 0x7F || code >= 0xA0);
-    append_utf8(result, prints ? code : U'�');
+    const bool prints = code >= ' ' && (code < 0x7F || code >= 0xA0);
+    utf8::append(prints ? code : invalid, result);
   }
   return result + (text.empty() ? "'" : "...'");
 }

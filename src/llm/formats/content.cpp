@@ -15,6 +15,7 @@ void refuse_content(io::InputFile& file, std::string_view wanted, std::string_vi
     if (matches) throw InputError(fmt::format("{} is {}, not {}; {}", file.name(), what, wanted, advice));
   };
   const std::string text = io::fold(start);
+  const std::string_view first_line = io::trim(start).substr(0, io::trim(start).find_first_of("\r\n"));
 
   refuse_if(start.empty(), "an empty file", "download it again");
   refuse_if(holds("version https://git-lfs"), "a Git LFS pointer",
@@ -31,7 +32,7 @@ void refuse_content(io::InputFile& file, std::string_view wanted, std::string_vi
   refuse_if(start.starts_with("24ka"), "a checkpoint", "check the order of the arguments");
   refuse_if(start.find("\5\0\0\0<unk>"sv) == 8, "a tokenizer", "check the order of the arguments");
   refuse_if(!holds("\0"sv) && text.starts_with('{'), "JSON", remedy);
-  refuse_if(!holds("\0"sv) && io::is_utf8(start), "text that starts " + io::shown(start),
+  refuse_if(!holds("\0"sv) && io::is_utf8(start), "text that starts " + io::shown(first_line),
             "check the path, or download it again");
   throw InputError(
       fmt::format("{} is not {}, or its header is damaged or truncated; check the path, or "

@@ -160,6 +160,7 @@ void check_size(const io::InputFile& file, std::uint64_t size, std::uint64_t exp
 std::shared_ptr<const char> read_whole(io::InputFile& file, std::uint64_t expected) {
   io::require_memory(static_cast<double>(expected), file.name(), "save it as a file, which can be mapped");
   const auto bytes = std::make_shared<std::string>();
+  bytes->reserve(expected + 1);
   file.append_to(*bytes, expected + 1);
   check_size(file, bytes->size(), expected);
   return {bytes, bytes->data()};
