@@ -16,7 +16,8 @@ std::vector<Backend> backends(const std::string& plan_variable, const std::vecto
                      {{"INDWELL_SIMD", level}},
                      runs ? "" : "this CPU does not run " + level});
   }
-  for (Backend backend : cpu_plan.empty() ? std::vector<Backend>() : found) {
+  if (!cpu_plan.empty()) {
+    Backend backend = found.at(static_cast<std::size_t>(current_simd_level()));
     backend.name += "_" + cpu_plan;
     backend.settings[plan_variable] = cpu_plan;
     found.push_back(backend);

@@ -29,8 +29,8 @@ struct GpuVariant {
   std::string suffix, plan = {}, limits = {};
 };
 
-/// Each SIMD level, and each GPU in each variant, whose plan goes in `plan_variable`. Each level also runs
-/// under `cpu_plan`, if there is one.
+/// Each SIMD level, and each GPU in each variant, whose plan goes in `plan_variable`. The best level also
+/// runs under `cpu_plan`, if there is one.
 std::vector<Backend> backends(const std::string& plan_variable, const std::vector<GpuVariant>& variants,
                               const std::string& cpu_plan = "");
 

@@ -281,7 +281,7 @@ TEST_P(LanguageModelTest, GenerationEndsAtTheStopTokenTheCountOrTheContext) {
 
 TEST_P(LanguageModelTest, StreamsMayBeDroppedOrInterleavedAndOutliveTheModel) {
   const Sampling other{.temperature = 3, .seed = 3};
-  std::optional<LanguageModel> model = small_model();
+  auto model = std::make_unique<LanguageModel>(small_model());
   const Tokens first = generated(*model, {4, 5}, 60, by_id), second = generated(*model, {6}, 60, other);
   for (const int read : {0, 1, 20}) {
     TokenStream dropped = model->stream(Tokens{7}, {.sampling = by_id, .stop = false});

@@ -11,8 +11,16 @@
 namespace indwell::llm_test {
 namespace {
 
-double dot(const double* a, const double* b, std::size_t count) {
-  return std::inner_product(a, a + count, b, 0.0);
+// Under sanitizers, these two loops would take most of the suite's time.
+[[gnu::no_sanitize("address", "undefined")]] double dot(const double* a, const double* b, std::size_t count) {
+  double sum = 0;
+  for (std::size_t i = 0; i < count; ++i) sum += a[i] * b[i];
+  return sum;
+}
+
+[[gnu::no_sanitize("address", "undefined")]] void add_scaled(double* sums, double scale, const double* terms,
+                                                             int count) {
+  for (int i = 0; i < count; ++i) sums[i] += scale * terms[i];
 }
 
 Vector times(const Rows& matrix, const Vector& x) {
@@ -56,7 +64,7 @@ Vector attended(const Vector& query, const Rows& keys, const Rows& values, const
     for (std::size_t at = 0; at < keys.size(); ++at) scores[at] = dot(&query[own], &keys[at][shared], size);
     const Vector shares = softmax(scores, std::sqrt(size));
     for (std::size_t at = 0; at < keys.size(); ++at) {
-      for (int i = 0; i < size; ++i) result[own + i] += shares[at] * values[at][shared + i];
+      add_scaled(&result[own], shares[at], &values[at][shared], size);
     }
   }
   return result;
