@@ -14,6 +14,28 @@ __device__ __forceinline__ void sync_cluster() {
 #endif
 }
 
+/// Has the L2 cache keep `fraction` of the lines that are read, always the same ones, and drop the others
+/// first.
+struct Retention {
+  __device__ explicit Retention([[maybe_unused]] float fraction) {
+#if __CUDA_ARCH__ >= 900
+    asm("createpolicy.fractional.L2::evict_normal.L2::evict_first.b64 %0, %1;"
+        : "=l"(policy)
+        : "f"(fraction));
+#endif
+  }
+
+  unsigned long long policy = 0;
+};
+
+/// Starts to bring `bytes`, a multiple of 16, into the L2 cache.
+__device__ __forceinline__ void prefetch_in_bulk([[maybe_unused]] const void* global,
+                                                 [[maybe_unused]] int bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
+#endif
+}
+
 /// Counts the floats that arrive in a block, round by round. A receiver waits for one trip between blocks,
 /// where a cluster barrier takes a fence and a round trip.
 struct Mailbox {
@@ -62,6 +84,14 @@ struct Mailbox {
 #endif
   }
 
+  /// Counts several.
+  __device__ void signal([[maybe_unused]] int calls) const {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0], %1;" ::"r"(state.address()), "r"(calls)
+                 : "memory");
+#endif
+  }
+
   /// Copies `count` floats, a multiple of 4, to `slot` in this block.
   __device__ void fetch([[maybe_unused]] Shared slot, [[maybe_unused]] const void* global,
                         [[maybe_unused]] int count) const {
@@ -70,6 +100,17 @@ struct Mailbox {
         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
             slot.address()),
         "l"(global), "r"(4 * count), "r"(state.address())
+        : "memory");
+#endif
+  }
+
+  __device__ void fetch([[maybe_unused]] Shared slot, [[maybe_unused]] const void* global,
+                        [[maybe_unused]] int count, [[maybe_unused]] Retention retention) const {
+#if __CUDA_ARCH__ >= 900
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, "
+        "[%3], %4;" ::"r"(slot.address()),
+        "l"(global), "r"(4 * count), "r"(state.address()), "l"(retention.policy)
         : "memory");
 #endif
   }
@@ -92,6 +133,20 @@ struct Mailbox {
 #if __CUDA_ARCH__ >= 900
     asm volatile(
         "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+        : "=r"(done)
+        : "r"(address), "r"(round & 1)
+        : "memory");
+#endif
+    return done != 0;
+  }
+
+  /// Unlike `ended`, this never puts the thread to sleep.
+  [[nodiscard]] __device__ bool has_ended([[maybe_unused]] int round) const {
+    [[maybe_unused]] const unsigned address = state.address();
+    unsigned done = 1;
+#if __CUDA_ARCH__ >= 900
+    asm volatile(
+        "{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
         : "=r"(done)
         : "r"(address), "r"(round & 1)
         : "memory");

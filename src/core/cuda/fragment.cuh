@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/cuda/reduce.cuh"
+#include "core/cuda/target.cuh"
 
 namespace indwell::gpu {
 
@@ -71,11 +72,7 @@ __device__ __forceinline__ void multiply_add_float16(float (&sum)[4], const unsi
 #endif
 }
 
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-inline constexpr bool has_float64_cores = true;
-#else
-inline constexpr bool has_float64_cores = false;
-#endif
+inline constexpr bool has_float64_cores = is_sm_90a;
 
 /// Adds a product of 16 lines and 8, of depth 4, in IEEE arithmetic. A member has one depth of lines `quad`
 /// and `quad + 8` of the first, and of line `quad` of the second.

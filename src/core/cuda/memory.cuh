@@ -42,6 +42,18 @@ __device__ __forceinline__ void add_async(float* global, Vector terms) {
 #endif
 }
 
+/// The same value, worked out here and now: the compiler neither puts that off, nor knows anything of the
+/// result.
+template <class T>
+__device__ __forceinline__ T opaque(T value) {
+  if constexpr (sizeof(T) == 8) {
+    asm volatile("" : "+l"(value));
+  } else {
+    asm volatile("" : "+r"(value));
+  }
+  return value;
+}
+
 /// A place in shared memory, moved in floats. With a pointer, the compiler works out the address again for
 /// every access, which in a small product costs as much as the arithmetic.
 class Shared {
@@ -54,6 +66,12 @@ class Shared {
   [[nodiscard]] __device__ Shared pinned() const {
     Shared place = *this;
     place.address_ = __shfl_sync(0xffffffff, address_, static_cast<int>(threadIdx.x % 32));
+    return place;
+  }
+
+  [[nodiscard]] __device__ Shared opaque() const {
+    Shared place = *this;
+    place.address_ = gpu::opaque(address_);
     return place;
   }
 

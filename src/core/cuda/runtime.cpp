@@ -16,14 +16,16 @@ namespace {
 
 constexpr Limits smallest_card{.multiprocessors = 24, .shared_bytes = 64 << 10};
 
-void check_allocation(cudaError_t status, std::size_t bytes) {
+constexpr std::string_view use_less = "use less data, or the CPU";
+
+void check_allocation(cudaError_t status, std::size_t bytes, std::string_view remedy = use_less) {
   if (status != cudaErrorMemoryAllocation) return check(status);
   std::size_t free = 0;
   std::size_t total = 0;
   cudaGetLastError();
   check(cudaMemGetInfo(&free, &total));
-  throw Error(fmt::format("the GPU has {} MB free and {} MB more are needed; use less data, or the CPU",
-                          free >> 20, bytes >> 20));
+  throw Error(
+      fmt::format("the GPU has {} MB free and {} MB more are needed; {}", free >> 20, bytes >> 20, remedy));
 }
 
 /// Lets a kernel have all the shared memory and the largest cluster, once for each thread and card.
@@ -93,12 +95,14 @@ Limits Scope::limits() const {
   return {std::min(real.multiprocessors, smallest_card.multiprocessors), smallest_card.shared_bytes};
 }
 
-void* Scope::allocate_bytes(std::size_t bytes) {
-  if (bytes == 0) return nullptr;
+Memory Scope::keep(std::size_t bytes, std::string_view remedy) const {
   void* data = nullptr;
-  check_allocation(cudaMallocFromPoolAsync(&data, bytes, card(device_.index).pool, stream_), bytes);
-  workspace_.push_back(data);
-  return data;
+  check_allocation(cudaMallocFromPoolAsync(&data, bytes, card(device_.index).pool, stream_), bytes, remedy);
+  return {static_cast<std::byte*>(data), {device_, stream_}};
+}
+
+void* Scope::allocate_bytes(std::size_t bytes) {
+  return bytes == 0 ? nullptr : workspace_.emplace_back(keep(bytes, use_less).release());
 }
 
 const float* Scope::resident(MatrixView matrix) {
@@ -118,6 +122,12 @@ void Scope::launch_erased(const void* kernel, const Launch& shape, void** argume
                                   arguments,
                                   nullptr};
   last_nodes_ = {graph_->add(node, last_nodes_, shape.early && limits().hopper && chain_ == Chain::main)};
+}
+
+bool Scope::is_idle() const {
+  const cudaError_t status = cudaStreamQuery(stream_);
+  if (status != cudaErrorNotReady) check(status);
+  return status == cudaSuccess;
 }
 
 void Scope::follow(const Scope& other) {

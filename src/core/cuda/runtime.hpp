@@ -3,7 +3,9 @@
 
 #include <cuda_runtime_api.h>
 
+#include <memory>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "core/cuda/graph.hpp"
@@ -41,6 +43,28 @@ struct Launch {
   bool early = false;
 };
 
+/// For destructors: makes a CUDA call with the card current, and tells whether it worked. It does not where
+/// the process is ending, or is a fork's child.
+template <class Call>
+bool on_card(Device device, Call call) noexcept {
+  int previous = 0;
+  if (cudaGetDevice(&previous) != cudaSuccess || cudaSetDevice(device.index) != cudaSuccess) return false;
+  const bool worked = call() == cudaSuccess;
+  cudaSetDevice(previous);
+  return worked;
+}
+
+struct Release {
+  Device device;
+  cudaStream_t stream = nullptr;
+  void operator()(std::byte* data) const {
+    on_card(device, [&] { return cudaFreeAsync(data, stream); });
+  }
+};
+
+/// Memory from a card's pool, which goes back after the work on its stream.
+using Memory = std::unique_ptr<std::byte, Release>;
+
 /// One call's use of a card: makes it current, and owns workspace that is ordered on the caller's stream.
 /// Workspace comes from a pool that outlives the call, so that a warm call allocates nothing from the driver.
 class Scope {
@@ -70,10 +94,17 @@ class Scope {
     return static_cast<T*>(allocate_bytes(count * sizeof(T)));
   }
 
+  /// Memory that may outlive the scope. If there is too little, the error ends with `remedy`.
+  [[nodiscard]] Memory keep(std::size_t bytes, std::string_view remedy) const;
+
+  void clear(void* data, std::size_t bytes) const {
+    if (bytes > 0) check(cudaMemsetAsync(data, 0, bytes, stream_));
+  }
+
   template <class T>
   T* zeros(std::size_t count) {
     T* data = allocate<T>(count);
-    if (count > 0) check(cudaMemsetAsync(data, 0, count * sizeof(T), stream_));
+    clear(data, count * sizeof(T));
     return data;
   }
 
@@ -118,6 +149,8 @@ class Scope {
   void follow(const Scope& other);
 
   void wait() const { check(cudaStreamSynchronize(stream_)); }
+  /// Whether the stream has ended all its work. Throws if any of that failed.
+  [[nodiscard]] bool is_idle() const;
 
  private:
   void* allocate_bytes(std::size_t bytes);

@@ -10,6 +10,32 @@ __device__ __forceinline__ int fresh_thread_index() {
   return index;
 }
 
+/// This multiprocessor's clock.
+__device__ __forceinline__ unsigned cycles() {
+  unsigned now = 0;
+  asm volatile("mov.u32 %0, %%clock;" : "=r"(now));
+  return now;
+}
+
+__device__ __forceinline__ void read_cycles_if(bool wanted, unsigned& now) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p mov.u32 %0, %%clock; }"
+               : "+r"(now)
+               : "r"(static_cast<unsigned>(wanted)));
+}
+
+/// A warp runs on past a barrier until it touches memory. This holds it there, by a load from shared
+/// `address`.
+__device__ __forceinline__ void obey_barrier(unsigned address) {
+  asm volatile("{ .reg .b32 v; ld.volatile.shared.b32 v, [%0]; }" ::"r"(address));
+}
+
+/// A clock that all multiprocessors share.
+__device__ __forceinline__ unsigned nanoseconds() {
+  unsigned now = 0;
+  asm volatile("mov.u32 %0, %%globaltimer_lo;" : "=r"(now));
+  return now;
+}
+
 /// A kernel that is launched `early` calls this in every thread, before it touches global memory.
 __device__ __forceinline__ void await_predecessor() {
 #if __CUDA_ARCH__ >= 900
@@ -22,6 +48,12 @@ __device__ __forceinline__ void release_successor() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
+}
+
+/// Both of these, for a kernel that has nothing to gain by releasing later.
+__device__ __forceinline__ void take_turn() {
+  await_predecessor();
+  release_successor();
 }
 
 /// Spins until `ready()`. A wait that cannot end traps after some twenty seconds, which the host sees as an
@@ -44,6 +76,9 @@ struct Team {
   static constexpr int warps = Threads / 32;
 
   __device__ static void sync() { asm volatile("bar.sync %0, %1;" ::"n"(Id), "n"(Threads) : "memory"); }
+
+  /// Counts this warp in, and goes on without waiting.
+  __device__ static void arrive() { asm volatile("bar.arrive %0, %1;" ::"n"(Id), "n"(Threads) : "memory"); }
 
   /// Also tells whether any of them passed true.
   __device__ static bool sync_or(bool mine) {

@@ -4,15 +4,12 @@
 #include <cstdint>
 
 #include "core/cuda/memory.cuh"
+#include "core/cuda/target.cuh"
 
 namespace indwell::gpu {
 
 /// Only sm_90a code has these instructions, so a kernel uses this file under `if constexpr`.
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-inline constexpr bool has_warpgroups = true;
-#else
-inline constexpr bool has_warpgroups = false;
-#endif
+inline constexpr bool has_warpgroups = is_sm_90a;
 inline constexpr int warpgroup_threads = 128, warpgroup_depth = 16;
 
 /// Lines of 64 16-bit values, one after another from a multiple of 1,024 bytes. The eight 16-byte pieces of

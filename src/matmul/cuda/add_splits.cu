@@ -17,8 +17,7 @@ __global__ void __launch_bounds__(threads)
   const unsigned thread = blockIdx.x * threads + threadIdx.x;
   const Strip strip(c, thread / slices);
   const int slice = static_cast<int>(thread % slices), lines = Strip::lines_of(c);
-  gpu::await_predecessor();
-  gpu::release_successor();
+  gpu::take_turn();
 
   float sums[height] = {};
   for (int first = slice; first < splits && strip.matrix < batch; first += in_flight * slices) {

@@ -55,8 +55,7 @@ class DirectTile {
   __device__ __forceinline__ void multiply(const Work& work, const Task& task, Part& part) const {
     SlabLoader<typename Part::SlabA> left(work.a, task, task.row);
     SlabLoader<typename Part::SlabB> right(work.b, task, task.col);
-    gpu::await_predecessor();
-    gpu::release_successor();
+    gpu::take_turn();
 
     constexpr int ahead = (stages - 1) * slab;
     int stage = 0;

@@ -25,8 +25,7 @@ __device__ __forceinline__ void fetch(const Lines& lines, int depth, int matrix,
   const int left = (by_lines ? depth_left : lines_left) <= 0 ? 0 : by_lines ? lines_left : depth_left;
   const std::int64_t stride = step * (by_lines ? lines.line_stride : lines.depth_stride);
   const float* source = lines.at(matrix, first_line + line, first_depth + offset);
-  gpu::await_predecessor();
-  gpu::release_successor();
+  gpu::take_turn();
   float values[side / step];
 #pragma unroll
   for (int i = 0; i < side / step; ++i, source += stride) values[i] = i * step < left ? *source : 0;

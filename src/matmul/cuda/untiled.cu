@@ -18,8 +18,7 @@ __global__ void __launch_bounds__(threads, 3) multiply_untiled(const __grid_cons
   for (int i = 0; i < height; ++i)
     lines[i] = several.at(strip.matrix, min(strip.line + i, several.count - 1), 0);
   const float* line = single.at(strip.matrix, strip.place, 0);
-  gpu::await_predecessor();
-  gpu::release_successor();
+  gpu::take_turn();
   if (strip.matrix >= work.batch) return;
 
   float sums[height] = {};

@@ -10,8 +10,7 @@ constexpr int threads = 256;
 
 __global__ void __launch_bounds__(threads)
     activate_all(Activation kind, float* values, float* slopes, int count) {
-  gpu::await_predecessor();
-  gpu::release_successor();
+  gpu::take_turn();
   const int first = 4 * static_cast<int>(blockIdx.x * threads + threadIdx.x);
   if (first >= count) return;
   const Activated<float4> units = activate_any(kind, gpu::load4(values + first));

@@ -45,6 +45,16 @@ LayeredTrainer::LayeredTrainer(gpu::Scope& scope, const Image& image, const Run&
   buffers_.allocate(scope, rows_, true);
 }
 
+std::optional<Chunk> LayeredTrainer::last_repeat(const Chunk& first) const {
+  if (first.marks.ends_epoch) return std::nullopt;
+  Chunk last = first;
+  for (int repeat = 1; repeat < most_repeats; ++repeat) {
+    last = last.next(run_.course, rows_);
+    if (kind_of(last) != kind_of(first)) return std::nullopt;
+  }
+  return last;
+}
+
 int LayeredTrainer::launch() {
   const Course& course = run_.course;
   const Standing& standing = run_.start.standing;
@@ -57,20 +67,16 @@ int LayeredTrainer::launch() {
   int count = 0;
   while (count < run_.chunk_budget && later_epochs >= 0) {
     chunk = chunk.next(course, rows_);
-    Chunk last = chunk;
-    int alike = 1;
-    for (; alike < most_repeats && !chunk.marks.ends_epoch; ++alike) {
-      last = last.next(course, rows_);
-      if (kind_of(last) != kind_of(chunk)) break;
-    }
-    const int repeats = alike == most_repeats && count + alike <= run_.chunk_budget ? alike : 1;
+    const std::optional<Chunk> last =
+        count + most_repeats <= run_.chunk_budget ? last_repeat(chunk) : std::nullopt;
+    const int repeats = last ? most_repeats : 1;
     const auto [place, fresh] = graphs_.try_emplace({kind_of(chunk), repeats});
     if (fresh) {
       gpu::Scope main(scope_.device(), place->second, gpu::Scope::Chain::main);
       for (int turn = 0; turn < repeats; ++turn) record(place->second, main, chunk);
     }
     place->second.launch(scope_.stream());
-    if (repeats > 1) chunk = last;
+    chunk = last.value_or(chunk);
     count += repeats;
     if (chunk.marks.ends_epoch) --later_epochs;
   }

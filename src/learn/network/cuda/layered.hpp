@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <tuple>
 
 #include "core/cuda/graph.hpp"
@@ -33,6 +34,8 @@ class LayeredTrainer {
     return {chunk.rows, training, starts_batch, ends_batch, ends_epoch};
   }
 
+  /// Where a whole graph of chunks like `first` would end, if that many come in a row.
+  [[nodiscard]] std::optional<Chunk> last_repeat(const Chunk& first) const;
   /// Adds a chunk's kernels to `graph`, after those of its chain `main`.
   void record(gpu::Graph& graph, gpu::Scope& main, const Chunk& chunk);
 

@@ -15,11 +15,6 @@ constexpr int threads = 256, warps = threads / 32;
 __device__ __forceinline__ int grid_thread() { return static_cast<int>(blockIdx.x * threads + threadIdx.x); }
 __device__ __forceinline__ int grid_threads() { return static_cast<int>(gridDim.x * threads); }
 
-__device__ __forceinline__ void take_turn() {
-  gpu::await_predecessor();
-  gpu::release_successor();
-}
-
 /// The whole warp calls it.
 __device__ __forceinline__ void add_to_epoch(const Buffers& buffers, EpochSums sums) {
   sums = warp_total(sums);
@@ -55,7 +50,7 @@ __device__ __forceinline__ void copy_row(const float* from, int count, float* to
 __global__ void __launch_bounds__(threads)
     gather_rows(const __grid_constant__ Run run, const __grid_constant__ Buffers buffers, int most_rows,
                 bool fresh) {
-  take_turn();
+  gpu::take_turn();
   const Chunk chunk = run.end->last.next(run.course, most_rows);
   if (grid_thread() == 0) *buffers.chunk = chunk;
   const Data& data = run.data;
@@ -76,7 +71,7 @@ __global__ void __launch_bounds__(threads)
 __global__ void __launch_bounds__(threads)
     score_rows(const __grid_constant__ Run run, const __grid_constant__ Buffers buffers, float* values,
                int rows, int pitch, int lanes) {
-  take_turn();
+  gpu::take_turn();
   const bool training = buffers.chunk->marks.training;
   EpochSums sums;
   for (int first = grid_thread() / 32 * 32 / lanes; first < rows; first += grid_threads() / lanes) {
@@ -92,7 +87,7 @@ __global__ void __launch_bounds__(threads)
 template <Rule Kind>
 __global__ void __launch_bounds__(threads)
     update_parameters(const __grid_constant__ Run run, const __grid_constant__ Buffers buffers) {
-  take_turn();
+  gpu::take_turn();
   const StepFactors factors = run.end->last.factors;
   const float rate = run.end->standing.rate;
   float penalty = 0;
@@ -111,7 +106,7 @@ __global__ void __launch_bounds__(threads)
 // One block.
 __global__ void __launch_bounds__(threads)
     end_epoch(const __grid_constant__ Run run, const __grid_constant__ Buffers buffers) {
-  take_turn();
+  gpu::take_turn();
   EpochSums sums;
   const int count = buffers.most_blocks * warps;
 #pragma unroll 8
@@ -134,7 +129,7 @@ __global__ void __launch_bounds__(threads)
 }
 
 __global__ void __launch_bounds__(threads) keep_if_best(const __grid_constant__ Run run) {
-  take_turn();
+  gpu::take_turn();
   if (!run.end->standing.new_best) return;
   for (int index = 4 * grid_thread(); index < run.image_size; index += 4 * grid_threads())
     as_float4(run.best + index) = load4(run.parameters + index);

@@ -1,0 +1,111 @@
+// Passes values between the blocks of a cooperative launch through the L2 cache, with no barrier and no
+// fence.
+//
+// A word's lowest bit says whether it is from an odd or an even round, so a reader polls the values
+// themselves. Words start as zero, and rounds count from 1. Each reader of a word must read it in every
+// round, and the next round's value must depend on what those readers then send.
+#pragma once
+
+#include "core/cuda/sync.cuh"
+
+namespace indwell::gpu {
+
+/// The value as it will arrive.
+__device__ __forceinline__ float as_posted(float value) {
+  return __uint_as_float(__float_as_uint(value) & ~1U);
+}
+
+__device__ __forceinline__ void write_word(unsigned* word, unsigned bits) {
+  asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(word), "r"(bits) : "memory");
+}
+
+__device__ __forceinline__ void post(unsigned* word, unsigned bits, int round) {
+  write_word(word, (bits & ~1U) | (round & 1));
+}
+
+__device__ __forceinline__ void post(unsigned* word, float value, int round) {
+  post(word, __float_as_uint(value), round);
+}
+
+__device__ __forceinline__ void post(unsigned* words, float2 values, int round) {
+  const auto tagged = [round](float value) { return (__float_as_uint(value) & ~1U) | (round & 1); };
+  asm volatile("st.relaxed.gpu.global.v2.u32 [%0], {%1, %2};" ::"l"(words), "r"(tagged(values.x)),
+               "r"(tagged(values.y))
+               : "memory");
+}
+
+/// One look at 1, 2 or 4 aligned words.
+template <int Count>
+struct Words {
+  Words() = default;
+  __device__ explicit Words(const void* place) {
+    if constexpr (Count == 4) {
+      asm volatile("ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(bits[0]), "=r"(bits[1]), "=r"(bits[2]), "=r"(bits[3])
+                   : "l"(place)
+                   : "memory");
+    } else if constexpr (Count == 2) {
+      asm volatile("ld.relaxed.gpu.global.v2.u32 {%0, %1}, [%2];"
+                   : "=r"(bits[0]), "=r"(bits[1])
+                   : "l"(place)
+                   : "memory");
+    } else {
+      asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(bits[0]) : "l"(place) : "memory");
+    }
+  }
+
+  /// Has its lowest bit set if any word is from another round.
+  [[nodiscard]] __device__ unsigned strays(int round) const {
+    unsigned any = 0;
+#pragma unroll
+    for (int i = 0; i < Count; i += 2) {
+      // The bits in which three words do not all agree. Left to itself, the compiler tests each word alone.
+      unsigned some = 0;
+      asm("lop3.b32 %0, %1, %2, %3, 0x7e;"
+          : "=r"(some)
+          : "r"(bits[i]), "r"(bits[(i + 1) % Count]), "r"(round));
+      any |= some;
+    }
+    return any;
+  }
+
+  __device__ float operator[](int index) const { return as_posted(__uint_as_float(bits[index])); }
+
+  unsigned bits[Count];
+};
+
+/// `wait_until`, in fewer instructions, for a test that reads global memory. That makes the turns a clock.
+template <class Ready>
+__device__ __forceinline__ void poll(Ready ready) {
+  int patience = 1 << 27;
+#pragma unroll 1
+  while (!ready()) {
+    if (--patience == 0) __trap();
+  }
+}
+
+template <int Count>
+__device__ __forceinline__ Words<Count> collect(const unsigned* place, int round) {
+  Words<Count> words;
+  poll([&] {
+    words = Words<Count>(place);
+    return (words.strays(round) & 1) == 0;
+  });
+  return words;
+}
+
+__device__ __forceinline__ void add_to_counter(unsigned long long* place, unsigned long long term) {
+  asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" ::"l"(place), "l"(term) : "memory");
+}
+
+/// One look at two aligned counters that other blocks add to.
+__device__ __forceinline__ ulonglong2 read_counters(const unsigned long long* place) {
+  ulonglong2 pair;
+  asm volatile("ld.relaxed.gpu.global.v2.u64 {%0, %1}, [%2];"
+               : "=l"(pair.x), "=l"(pair.y)
+               : "l"(place)
+               : "memory");
+  return pair;
+}
+
+}  // namespace indwell::gpu
