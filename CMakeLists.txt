@@ -41,10 +41,10 @@ set_source_files_properties(src/core/device.cpp PROPERTIES COMPILE_DEFINITIONS
                             INDWELL_VERSION="${PROJECT_VERSION}")
 if(INDWELL_CUDA)
   target_link_libraries(indwell_internal INTERFACE CUDA::cudart_static)
-  # Training spends its time on divisions and roots whose last bit it does not need.
-  indwell_sources(network_kernels src/learn/network/cuda)
-  list(FILTER network_kernels INCLUDE REGEX "\\.cu$")
-  set_source_files_properties(${network_kernels} PROPERTIES COMPILE_OPTIONS
+  # Models spend their time on divisions and roots whose last bit they do not need.
+  set(model_kernels ${library_sources})
+  list(FILTER model_kernels INCLUDE REGEX "^src/(learn/network|llm)/.*\\.cu$")
+  set_source_files_properties(${model_kernels} PROPERTIES COMPILE_OPTIONS
                               "--prec-div=false;--prec-sqrt=false;--ftz=true")
 endif()
 include(cmake/simd.cmake)

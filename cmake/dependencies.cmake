@@ -43,6 +43,18 @@ if(NOT utfcpp_headers)
 endif()
 target_include_directories(indwell_headers SYSTEM INTERFACE ${utfcpp_headers})
 
+if(INDWELL_CUDA) # NVTX comes with a whole toolkit, but not with nvcc alone.
+  set(prefix ${deps_folder}/cuda-nvtx-dev-12.9.79)
+  set(search nvtx3/nvToolsExt.h PATHS ${CUDAToolkit_INCLUDE_DIRS}
+             ${prefix}/targets/x86_64-linux/include ${prefix}/targets/sbsa-linux/include NO_DEFAULT_PATH)
+  find_path(INDWELL_NVTX_HEADERS ${search})
+  if(NOT INDWELL_NVTX_HEADERS)
+    indwell_fetch(${prefix} cuda-nvtx-dev==12.9.79)
+    find_path(INDWELL_NVTX_HEADERS ${search} REQUIRED)
+  endif()
+  target_include_directories(indwell_headers SYSTEM INTERFACE ${INDWELL_NVTX_HEADERS})
+endif()
+
 if(INDWELL_TESTS)
   indwell_require(GTest 1.12 gtest 1.12.1 gmock==1.12.1) # later ones do not link with g++ 12
   indwell_require(rapidcheck "" rapidcheck 2023.4.13)
