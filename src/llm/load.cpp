@@ -7,7 +7,6 @@
 #include "core/placement.hpp"
 #include "core/threads.hpp"
 #include "indwell/error.hpp"
-#include "llm/cpu/kernels.hpp"
 #include "llm/formats/llama2c.hpp"
 #include "llm/loaded.hpp"
 #include "llm/shape.hpp"
@@ -25,7 +24,7 @@ double value_count(const Tensor& tensor) { return static_cast<double>(tensor.siz
 
 double stored_bytes(const Tensor& tensor) {
   const double scale_bytes = tensor.type == WeightType::int8 ? 4.0 / tensor.group : 0;
-  return static_cast<double>(tensor.size()) * (cpu::size_of(tensor.type) + scale_bytes);
+  return static_cast<double>(tensor.size()) * (value_bytes(tensor.type) + scale_bytes);
 }
 
 /// What `measure` adds up to over the matrices that each token reads whole.
@@ -114,7 +113,7 @@ LanguageModel load(Weights weights, const LanguageModelOptions& options, const R
   loaded->type = weights.type;
   loaded->threads = run.threads;
   loaded->cache_bytes_per_position =
-      2.0 * cpu::size_of(weights.cache_type()) * shape.layers * shape.kv_heads * shape.head_size;
+      2.0 * value_bytes(weights.cache_type()) * shape.layers * shape.kv_heads * shape.head_size;
   loaded->weights_per_token = sum_for_a_token(weights, value_count);
   loaded->weight_bytes_per_token = sum_for_a_token(weights, stored_bytes);
   loaded->tokenizer = std::move(tokenizer);

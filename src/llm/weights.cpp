@@ -62,13 +62,13 @@ class Converter {
   /// In whole cache lines.
   [[nodiscard]] std::int64_t bytes(const Tensor& source) const {
     const std::int64_t scales = type_ == WeightType::int8 ? source.size() / group_for(source) : 0;
-    return value_bytes(source) + round_up(scales * std::int64_t{sizeof(float)}, cache_line);
+    return scales_offset(source) + round_up(scales * std::int64_t{sizeof(float)}, cache_line);
   }
 
   Tensor convert(const Tensor& source, std::byte* memory) {
     constexpr std::int64_t piece = 1 << 18;
     Tensor target{type_, source.rows, source.cols, memory};
-    std::byte* scales = memory + value_bytes(source);
+    std::byte* scales = memory + scales_offset(source);
     if (type_ == WeightType::int8) {
       target.scales = scales;
       target.group = group_for(source);
@@ -90,15 +90,15 @@ class Converter {
  private:
   static constexpr int run_length = 2048;
 
-  [[nodiscard]] std::int64_t value_bytes(const Tensor& source) const {
-    return round_up(source.size() * cpu::size_of(type_), cache_line);
+  [[nodiscard]] std::int64_t scales_offset(const Tensor& source) const {
+    return round_up(source.size() * value_bytes(type_), cache_line);
   }
 
   void convert_run(const Tensor& source, std::int64_t first, int count, std::byte* values,
                    float* scales) const {
     float floats[run_length];
     kernels_.expand(source, first, count, floats);
-    values += first * cpu::size_of(type_);
+    values += first * value_bytes(type_);
     if (type_ == WeightType::int8) {
       const int group = group_for(source);
       return kernels_.quantise(floats, count, group, values, scales + first / group);
@@ -120,7 +120,7 @@ class Converter {
   }
 
   void drop(const Tensor& source, std::int64_t begin, std::int64_t end) const {
-    const int size = cpu::size_of(source.type);
+    const int size = value_bytes(source.type);
     if (mapped_) drop_pages(source.values + begin * size, (end - begin) * size);
   }
 

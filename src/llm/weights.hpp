@@ -14,6 +14,12 @@ using Shape = LanguageModelShape;
 inline constexpr int most_head_size = 256;
 inline constexpr int most_vocabulary = 1 << 20;
 
+/// What one value takes, without int8's scales.
+constexpr int value_bytes(WeightType type) {
+  if (type == WeightType::float32) return 4;
+  return type == WeightType::int8 ? 1 : 2;
+}
+
 /// A matrix with a row for each output, stored without gaps.
 struct Tensor {
   WeightType type = WeightType::float32;

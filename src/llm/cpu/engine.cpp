@@ -17,15 +17,15 @@ int threads_for(const Weights& weights, int requested) {
   for (const Layer& layer : weights.layers) {
     values += 2 * layer.query.size() + 2 * layer.key.size() + 3 * layer.gate.size();
   }
-  return static_cast<int>(
-      std::clamp<std::int64_t>(values * size_of(weights.type) / least_bytes, 1, allowed_threads(requested)));
+  return static_cast<int>(std::clamp<std::int64_t>(values * value_bytes(weights.type) / least_bytes, 1,
+                                                   allowed_threads(requested)));
 }
 
 /// How many of `count` tokens to take at once. A batch first widens the weights to float32, which a few
 /// tokens do not repay.
 int batch_for(std::size_t count, WeightType type) {
   constexpr std::size_t most = 256;
-  const std::size_t least = 12 / size_of(type);
+  const std::size_t least = 12 / value_bytes(type);
   const char* plan = std::getenv("INDWELL_LLM_PLAN");
   if (count < least || (plan != nullptr && std::string_view(plan).starts_with("stepwise"))) return 1;
   return static_cast<int>(ceil_div(count, ceil_div(count, most)));

@@ -9,11 +9,6 @@
 
 namespace indwell::llm::cpu {
 
-INDWELL_PORTABLE int size_of(WeightType type) {
-  if (type == WeightType::float32) return 4;
-  return type == WeightType::int8 ? 1 : 2;
-}
-
 /// The vector that a matrix multiplies.
 struct Operand {
   const float* floats = nullptr;

@@ -30,7 +30,7 @@ Pass::Pass(const Weights& weights, int positions, int batch, Workers& workers)
       workers_(workers),
       positions_(positions),
       cache_(allocate((std::int64_t{2} * shape_.layers * shape_.kv_heads * positions + Span::overrun) *
-                      shape_.head_size * size_of(weights.cache_type()))),
+                      shape_.head_size * value_bytes(weights.cache_type()))),
       turns_(rope_turns(weights, positions)),
       residual_(rows_of(batch, shape_.width)),
       normed_(rows_of(batch, shape_.width)),
@@ -82,7 +82,7 @@ template <class Body>
 void Pass::for_rows(int rows, const Tensor& model, int matrices, const Body& body) {
   if (count_ == 1) {
     return workers_.for_ranges(rows, row_unit,
-                               std::int64_t{rows} * matrices * model.cols * size_of(model.type), body);
+                               std::int64_t{rows} * matrices * model.cols * value_bytes(model.type), body);
   }
   workers_.for_each(ceil_div(rows, panel), [&](int index, int member) {
     if (member == 0) workers_.poll();
@@ -214,7 +214,7 @@ void Pass::keep(const float* row, int begin, int end, int table, int position) {
   for (int at = begin, head = begin / size; at < end; ++head) {
     const int count = std::min((head + 1) * size, end) - at;
     kernels_.narrow(row + at, count, type,
-                    cached(table, head, position) + (at - head * size) * size_of(type));
+                    cached(table, head, position) + (at - head * size) * value_bytes(type));
     at += count;
   }
 }
@@ -222,7 +222,7 @@ void Pass::keep(const float* row, int begin, int end, int table, int position) {
 std::byte* Pass::cached(int table, int kv_head, int position) {
   const std::int64_t row = (std::int64_t{table} * shape_.kv_heads + kv_head) * positions_ + position;
   return reinterpret_cast<std::byte*>(cache_.data()) +
-         row * shape_.head_size * size_of(weights_.cache_type());
+         row * shape_.head_size * value_bytes(weights_.cache_type());
 }
 
 }  // namespace indwell::llm::cpu
