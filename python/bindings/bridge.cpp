@@ -1,13 +1,46 @@
 #include "bridge.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "core/threads.hpp"
 
 namespace indwell::python {
+namespace {
+
+/// This thread's, while it has left the GIL.
+thread_local PyThreadState* state_left = nullptr;
+
+void leave_gil() { state_left = PyEval_SaveThread(); }
+
+void take_gil() {
+  try {
+    PyEval_RestoreThread(std::exchange(state_left, nullptr));
+  } catch (...) {
+    // Python is exiting, and is unwinding this thread, which a destructor cannot let pass. From 3.14 on,
+    // Python itself makes the thread wait for the end.
+    while (true) ::pause();
+  }
+}
+
+/// The GIL again, for a moment inside a `GilReleased`.
+class GilHeld {
+ public:
+  GilHeld() { take_gil(); }
+  ~GilHeld() { leave_gil(); }
+  GilHeld(const GilHeld&) = delete;
+  GilHeld& operator=(const GilHeld&) = delete;
+};
+
+}  // namespace
+
+GilReleased::GilReleased() { leave_gil(); }
+GilReleased::~GilReleased() { take_gil(); }
 
 Device device_of(int type, int index) {
   switch (type) {
@@ -51,7 +84,8 @@ int default_threads() {
 }
 
 bool interrupted() {
-  const nb::gil_scoped_acquire held;
+  if (state_left == nullptr) return false;  // a helper thread
+  const GilHeld held;
   return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
 }
 
@@ -60,7 +94,7 @@ RunOptions Run::options() const {
   run.cancelled = interrupted;
   if (progress.is_none()) return run;
   run.progress = [this](std::int64_t done, std::int64_t /*total*/, double loss) {
-    const nb::gil_scoped_acquire held;
+    const GilHeld held;
     try {
       if (PyErr_Occurred() == nullptr) progress(done, loss);
     } catch (nb::python_error& error) {

@@ -47,7 +47,18 @@ nb::object move_to_numpy(std::vector<T> values) {
   return nb::ndarray<nb::numpy, T>(kept->data(), {kept->size()}, owner).cast();
 }
 
-/// Runs Python's signal handlers, and says whether an exception is pending on this thread. Takes the GIL.
+/// Leaves the GIL for its lifetime. Unlike nanobind's guard, it does not abort the process if Python exits
+/// meanwhile, as it may while a daemon thread is in a call.
+class GilReleased {
+ public:
+  GilReleased();
+  ~GilReleased();
+  GilReleased(const GilReleased&) = delete;
+  GilReleased& operator=(const GilReleased&) = delete;
+};
+
+/// Runs Python's signal handlers, and says whether an exception is pending on this thread. It is for a job
+/// that `without_gil` runs, and takes the GIL.
 bool interrupted();
 
 /// Calls `job()` without the GIL. An exception that became pending meanwhile is raised in place of its
@@ -56,7 +67,7 @@ template <class Job>
 auto without_gil(Job job) {
   try {
     auto result = [&] {
-      const nb::gil_scoped_release released;
+      const GilReleased released;
       return job();
     }();
     if (PyErr_Occurred() == nullptr) return result;

@@ -150,7 +150,7 @@ nb::object finished_matmul(nb::handle a, nb::handle b, const nb::tuple& given) {
           .cast();
   const nb::object capsule = product.attr("__dlpack__")();
   multiply(operands.a, operands.b, Borrowed(capsule), Settings(given), 0, /*may_wait=*/true);
-  const nb::gil_scoped_release released;
+  const GilReleased released;
   wait_for(*values, nullptr);
   return product;
 }

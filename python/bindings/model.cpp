@@ -12,7 +12,7 @@ namespace {
 
 using Path = std::filesystem::path;
 using Texts = std::vector<std::string>;
-using Released = nb::call_guard<nb::gil_scoped_release>;
+using Released = nb::call_guard<GilReleased>;
 
 void bind_table(nb::module_& module) {
   nb::class_<Table>(module, "Table")

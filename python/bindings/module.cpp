@@ -12,7 +12,7 @@ using namespace nb::literals;
 
 nb::object describe_system() {
   const SystemInfo info = [] {
-    const nb::gil_scoped_release released;
+    const GilReleased released;
     return system_info();
   }();
   const auto text_or_none = [](const std::string& text) {

@@ -173,6 +173,21 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     assert run_python("-c", script) == "True\n"
 
 
+def test_python_exits_cleanly_while_daemon_threads_generate(tmp_path, run_python):
+    script = f"""
+import threading, time, indwell
+model = indwell.LanguageModel({str(write_random_model(tmp_path, context=200_000))!r}, device="cpu")
+for call in (model.generate, lambda **options: list(model.stream(**options))):
+    threading.Thread(target=call, kwargs=dict(max_tokens=200_000, stop=False), daemon=True).start()
+class SlowExit:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.1)
+time.sleep(0.02)
+at_exit = SlowExit()
+"""
+    assert run_python("-c", script) == ""
+
+
 def test_ctrl_c_ends_long_calls(ctrl_c, tmp_path, device):
     model = LanguageModel(write_random_model(tmp_path, context=200_000), device=device)
     before = model.generate(max_tokens=9, seed=1)
