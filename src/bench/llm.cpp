@@ -202,7 +202,7 @@ void llm_ladder(const LlmSettings& settings, const LlmReporter& report) {
   for (const NamedShape& model : models) {
     const llm::Weights original = random_weights(model.shape, settings.run);
     for (const WeightType type : settings.types) {
-      const llm::Weights weights = type == original.type ? original : convert(original, type, settings.run);
+      const llm::Weights weights = convert(original, type, settings.run);
       for (const Place& place : places) run_rungs(model.name, weights, place, settings, report);
     }
   }

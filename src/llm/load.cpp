@@ -20,31 +20,12 @@ namespace fs = std::filesystem;
 constexpr double gpu_seconds_per_layer = 7e-6, gpu_bytes_per_second = 2.5e12, upload_bytes_per_second = 8e9;
 constexpr double thread_bytes_per_second = 15e9, cpu_bytes_per_second = 100e9;
 
-double value_count(const Tensor& tensor) { return static_cast<double>(tensor.size()); }
-
-double stored_bytes(const Tensor& tensor) {
-  const double scale_bytes = tensor.type == WeightType::int8 ? 4.0 / tensor.group : 0;
-  return static_cast<double>(tensor.size()) * (value_bytes(tensor.type) + scale_bytes);
-}
-
-/// What `measure` adds up to over the matrices that each token reads whole.
-double sum_for_a_token(const Weights& weights, double (*measure)(const Tensor&)) {
-  double sum = measure(weights.classifier);
-  for (const Layer& layer : weights.layers) {
-    for (const Tensor& tensor :
-         {layer.query, layer.key, layer.value, layer.output, layer.gate, layer.up, layer.down}) {
-      sum += measure(tensor);
-    }
-  }
-  return sum;
-}
-
 Forecast forecast(const Weights& weights, double tokens, int threads) {
-  const double bytes = sum_for_a_token(weights, stored_bytes);
+  const double bytes = weights.per_token(&Tensor::bytes);
   const double cpu_speed = std::min(thread_bytes_per_second * allowed_threads(threads), cpu_bytes_per_second);
   const double gpu_token = gpu_seconds_per_layer * weights.shape.layers + bytes / gpu_bytes_per_second;
-  const double upload =
-      (bytes + (weights.tied() ? 0 : stored_bytes(weights.embedding))) / upload_bytes_per_second;
+  const double upload = (bytes + (weights.tied() ? 0 : static_cast<double>(weights.embedding.bytes()))) /
+                        upload_bytes_per_second;
   return {.cpu_seconds = tokens * bytes / cpu_speed, .gpu_seconds = upload + tokens * gpu_token};
 }
 
@@ -114,8 +95,8 @@ LanguageModel load(Weights weights, const LanguageModelOptions& options, const R
   loaded->threads = run.threads;
   loaded->cache_bytes_per_position =
       2.0 * value_bytes(weights.cache_type()) * shape.layers * shape.kv_heads * shape.head_size;
-  loaded->weights_per_token = sum_for_a_token(weights, value_count);
-  loaded->weight_bytes_per_token = sum_for_a_token(weights, stored_bytes);
+  loaded->weights_per_token = weights.per_token(&Tensor::size);
+  loaded->weight_bytes_per_token = weights.per_token(&Tensor::bytes);
   loaded->tokenizer = std::move(tokenizer);
 
   RunOptions placed = run;

@@ -132,6 +132,17 @@ class Converter {
 
 }  // namespace
 
+double Weights::per_token(std::int64_t (Tensor::*measure)() const) const {
+  std::int64_t sum = (classifier.*measure)();
+  for (const Layer& layer : layers) {
+    for (const Tensor& tensor :
+         {layer.query, layer.key, layer.value, layer.output, layer.gate, layer.up, layer.down}) {
+      sum += (tensor.*measure)();
+    }
+  }
+  return static_cast<double>(sum);
+}
+
 void expand_rows(const Tensor& tensor, int first, int count, float* floats) {
   const std::int64_t cols = tensor.cols;
   cpu::current_kernels().expand(tensor, first * cols, count * cols, floats);

@@ -31,6 +31,9 @@ struct Tensor {
   int group = 0;
 
   [[nodiscard]] std::int64_t size() const { return std::int64_t{rows} * cols; }
+  [[nodiscard]] std::int64_t bytes() const {
+    return size() * value_bytes(type) + (type == WeightType::int8 ? size() / group * 4 : 0);
+  }
 };
 
 struct Layer {
@@ -60,6 +63,8 @@ struct Weights {
   [[nodiscard]] WeightType cache_type() const {
     return type == WeightType::float32 ? type : WeightType::float16;
   }
+  /// What `Tensor::size` or `Tensor::bytes` adds up to over the matrices that each token reads whole.
+  [[nodiscard]] double per_token(std::int64_t (Tensor::*measure)() const) const;
 };
 
 /// Writes `count` rows from `first` on, as float32.

@@ -12,13 +12,9 @@ namespace {
 
 /// A model that fits in one core's cache is fastest there.
 int threads_for(const Weights& weights, int requested) {
-  constexpr std::int64_t least_bytes = 768 << 10;
-  std::int64_t values = weights.classifier.size();
-  for (const Layer& layer : weights.layers) {
-    values += 2 * layer.query.size() + 2 * layer.key.size() + 3 * layer.gate.size();
-  }
-  return static_cast<int>(std::clamp<std::int64_t>(values * value_bytes(weights.type) / least_bytes, 1,
-                                                   allowed_threads(requested)));
+  constexpr double least_bytes = 768 << 10;
+  return static_cast<int>(
+      std::clamp<double>(weights.per_token(&Tensor::bytes) / least_bytes, 1, allowed_threads(requested)));
 }
 
 /// How many of `count` tokens to take at once. A batch first widens the weights to float32, which a few
