@@ -20,7 +20,7 @@ int threads_for(const Weights& weights, int requested) {
 /// How many of `count` tokens to take at once. A batch first widens the weights to float32, which a few
 /// tokens do not repay.
 int batch_for(std::size_t count, WeightType type) {
-  constexpr std::size_t most = 256;
+  constexpr std::size_t most = 128;  // Twice as many gain 3%, for 7 MB more at a width of 768.
   const std::size_t least = 12 / value_bytes(type);
   const char* plan = std::getenv("INDWELL_LLM_PLAN");
   if (count < least || (plan != nullptr && std::string_view(plan).starts_with("stepwise"))) return 1;
