@@ -129,13 +129,15 @@ class LanguageModel:
         return (text for text in iter(self._model.stream(self._tokens(prompt), options).next, None))
 
     def _tokens(self, prompt: Prompt) -> list[int]:
-        return self._model.tokenize_prompt(prompt.encode()) if isinstance(prompt, str) else _ids(prompt)
+        if isinstance(prompt, str):
+            return self._model.tokenize_prompt(prompt.encode())
+        return _ids(prompt, "The prompt must be a str, or ids")
 
 
-def _ids(tokens: Iterable[int]) -> list[int]:
+def _ids(tokens: Iterable[int], rule: str = "Token ids must come") -> list[int]:
     tokens = tokens.tolist() if hasattr(tokens, "tolist") else tokens
     if isinstance(tokens, (str, bytes, bytearray)) or not isinstance(tokens, Iterable):
-        raise ValueError(f"Token ids must come in a list or an array; got {type(tokens).__name__}.")
+        raise ValueError(f"{rule} in a list or an array; got {type(tokens).__name__}.")
     ids = list(tokens)
     for token in ids:
         if not is_integer(token) or not -MOST <= int(token) <= MOST:

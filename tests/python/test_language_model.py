@@ -115,7 +115,7 @@ def test_tokens_are_sentencepieces(llama, tmp_path):
     [
         ({"prompt": "x" * 63}, "the prompt is too long"),
         ({"prompt": "\ud800"}, "surrogates"),
-        ({"prompt": b"bytes"}, "list or an array"),
+        ({"prompt": b"bytes"}, "a str, or ids in a list or an array"),
         ({"prompt": None}, "list or an array"),
         ({"prompt": []}, "no tokens"),
         ({"prompt": [1, 260]}, "260 is not a token"),
