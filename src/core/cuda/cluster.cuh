@@ -28,11 +28,10 @@ struct Retention {
   unsigned long long policy = 0;
 };
 
-/// Starts to bring `bytes`, a multiple of 16, into the L2 cache.
-__device__ __forceinline__ void prefetch_in_bulk([[maybe_unused]] const void* global,
-                                                 [[maybe_unused]] int bytes) {
+/// Lets this thread's bulk copies see the plain stores to global memory that it has synchronised with.
+__device__ __forceinline__ void order_before_bulk_copies() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
+  asm volatile("fence.proxy.async.global;" ::: "memory");
 #endif
 }
 

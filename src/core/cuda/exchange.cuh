@@ -74,6 +74,14 @@ struct Words {
   unsigned bits[Count];
 };
 
+/// A look at words that are still being written holds up their writers, so a reader first gives them some
+/// cycles.
+__device__ __forceinline__ void hold_back(unsigned duration) {
+  const unsigned start = cycles();
+  while (cycles() - start < duration) {
+  }
+}
+
 /// `wait_until`, in fewer instructions, for a test that reads global memory. That makes the turns a clock.
 template <class Ready>
 __device__ __forceinline__ void poll(Ready ready) {

@@ -82,6 +82,15 @@ class Shared {
     return place;
   }
 
+  template <class T = float>
+  [[nodiscard]] __device__ T* pointer() const {
+    return static_cast<T*>(__cvta_shared_to_generic(address_));
+  }
+  [[nodiscard]] __device__ Shared plus_bytes(int bytes) const {
+    Shared moved = *this;
+    moved.address_ += static_cast<unsigned>(bytes);
+    return moved;
+  }
   [[nodiscard]] __device__ unsigned address() const { return address_; }
   __device__ void operator+=(int floats) { address_ += 4 * static_cast<unsigned>(floats); }
   __device__ Shared operator+(int floats) const {

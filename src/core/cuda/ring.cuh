@@ -13,9 +13,10 @@ namespace indwell::gpu {
 /// arrived.
 struct Ring {
   static constexpr int turns = 64, most_readers = 64;
+  static constexpr int floats = (2 * turns + 1) * Mailbox::floats;
 
   /// The threads below `turns` call it, and the block synchronises before any other call.
-  __device__ void open() {
+  __device__ void open() const {
     filled(threadIdx.x).open();
     emptied(threadIdx.x).open(32 * most_readers + 1);
     if (threadIdx.x == 0) closed().open();
@@ -31,30 +32,44 @@ struct Ring {
     int round = 0;
   };
 
-  __device__ Ticket ticket(unsigned chunk) { return {filled(chunk).state.opaque(), round_of(chunk)}; }
+  [[nodiscard]] __device__ Ticket ticket(unsigned chunk) const {
+    return {filled(chunk).state.opaque(), round_of(chunk)};
+  }
   /// One thread tells the filler that no more will be read.
-  __device__ void close() { closed().signal(); }
+  __device__ void close() const { closed().signal(); }
 
   __device__ static int round_of(unsigned chunk) { return static_cast<int>(chunk / turns); }
-  __device__ Mailbox filled(unsigned chunk) { return {Shared(&states[chunk % turns])}; }
-  __device__ Mailbox emptied(unsigned chunk) { return {Shared(&states[turns + chunk % turns])}; }
-  __device__ Mailbox closed() { return {Shared(&states[2 * turns])}; }
+  [[nodiscard]] __device__ Mailbox filled(unsigned chunk) const {
+    return {states + Mailbox::floats * static_cast<int>(chunk % turns)};
+  }
+  [[nodiscard]] __device__ Mailbox emptied(unsigned chunk) const {
+    return {filled(chunk).state + turns * Mailbox::floats};
+  }
+  [[nodiscard]] __device__ Mailbox closed() const { return {states + 2 * turns * Mailbox::floats}; }
 
-  unsigned long long states[2 * turns + 1];
+  Shared states;  ///< `floats` long, and aligned to 2
 };
 
 /// A burst of reads from every block at once would hold up all other traffic, the blocks' exchanges included,
 /// by a microsecond. So this reads in small pieces, and unhurriedly while the ring is half full.
 class RingFiller {
  public:
-  __device__ RingFiller(Ring& ring, unsigned slots, Retention retention)
-      : ring_(ring), slots_(slots), retention_(retention) {}
+  static constexpr int best_piece = 4096;
+
+  /// Pieces that lie `step` apart. All are multiples of 16 bytes.
+  struct Source {
+    const std::byte* first;
+    int bytes, piece, step;
+    Retention retention;
+  };
+
+  __device__ RingFiller(Ring ring, unsigned slots) : ring_(ring), slots_(slots) {}
 
   [[nodiscard]] __device__ unsigned next() const { return pushed_; }
 
-  /// Copies the next chunk to its slot. `bytes` is a multiple of 16. Returns false if the ring has been
+  /// Copies the next chunk to its slot. Returns false if the ring has been
   /// closed.
-  __device__ bool push(Shared slot, const std::byte* source, int bytes, int readers) {
+  __device__ bool push(Shared slot, int readers, Source source) {
     // Before the first chunks, these are waits for round -1.
     while (!ring_.emptied(pushed_ - slots_).ended(Ring::round_of(pushed_ - slots_))) {
       if (ring_.closed().has_ended(0)) return false;
@@ -62,47 +77,37 @@ class RingFiller {
     ring_.ticket(halfway()).receive();
     const Mailbox filled = ring_.filled(pushed_);
     ring_.emptied(pushed_).signal(32 * (Ring::most_readers - readers) + 1);
-    filled.expect(bytes / 4);
+    filled.expect(source.bytes / 4);
 #pragma unroll 1
-    for (int done = 0; done < bytes; done += piece_bytes) {
-      const int some = min(piece_bytes, bytes - done);
-      pace(some, [&] { filled.fetch(slot + done / 4, source + done, some / 4, retention_); });
+    for (int left = source.bytes; left > 0;
+         left -= source.piece, source.first += source.step, slot += source.piece / 4) {
+      const int bytes = min(source.piece, left);
+      while (cycles() - last_read_ < rest_) {
+      }
+      last_read_ = cycles();
+      filled.fetch(slot, source.first, bytes / 4, source.retention);
+      const bool half_full = !ring_.emptied(halfway()).has_ended(Ring::round_of(halfway()));
+      rest_ = half_full ? bytes * unhurried_cycles_a_kilobyte >> 10 : 0;
     }
     ++pushed_;
     return true;
-  }
-
-  /// Brings a piece only as far as the L2 cache.
-  __device__ void prefetch(const void* source, int bytes) {
-    pace(bytes, [&] { prefetch_in_bulk(source, bytes); });
   }
 
   /// A block must not end with copies under way.
   __device__ void finish() {
     for (unsigned chunk = halfway(); chunk != pushed_; ++chunk) ring_.ticket(chunk).receive();
   }
-  int unhurried_cycles_a_kilobyte = 0;
 
  private:
-  static constexpr int piece_bytes = 4096;
+  /// A little more than a multiprocessor's share of an H100's memory. 40 and 80 do about as well.
+  static constexpr int unhurried_cycles_a_kilobyte = 60;
 
   [[nodiscard]] __device__ unsigned halfway() const { return pushed_ - slots_ / 2; }
 
-  template <class Read>
-  __device__ void pace(int bytes, Read read) {
-    while (cycles() - last_ < rest_) {
-    }
-    last_ = cycles();
-    read();
-    const bool half_full = !ring_.emptied(halfway()).has_ended(Ring::round_of(halfway()));
-    rest_ = half_full ? bytes * unhurried_cycles_a_kilobyte >> 10 : 0;
-  }
-
-  Ring& ring_;
+  Ring ring_;
   unsigned slots_;
-  Retention retention_;
   unsigned pushed_ = 0;
-  unsigned last_ = 0, rest_ = 0;  ///< when the last read was, and how long to rest after it
+  unsigned last_read_ = 0, rest_ = 0;  ///< when the last read was, and how long to rest after it
 };
 
 }  // namespace indwell::gpu

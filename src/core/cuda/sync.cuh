@@ -29,6 +29,9 @@ __device__ __forceinline__ void obey_barrier(unsigned address) {
   asm volatile("{ .reg .b32 v; ld.volatile.shared.b32 v, [%0]; }" ::"r"(address));
 }
 
+/// `__syncwarp`, which also orders `Shared`'s accesses with those through pointers.
+__device__ __forceinline__ void sync_warp() { asm volatile("bar.warp.sync 0xffffffff;" ::: "memory"); }
+
 /// A clock that all multiprocessors share.
 __device__ __forceinline__ unsigned nanoseconds() {
   unsigned now = 0;

@@ -25,6 +25,27 @@ struct alignas(8) Share {
   int first, count;
 };
 
+/// A run of a block's tasks in global memory.
+struct Tasks {
+  const std::byte* first;
+  int count, bytes, step;
+};
+
+__device__ __forceinline__ Tasks rows_of(const Decode& job, int stage, int layer, Share share) {
+  const Rows& rows = job.model.stages[stage];
+  const int bytes = task_rows(stage) * rows.row_bytes;
+  return {rows.row(layer, task_rows(stage) * share.first), share.count, bytes, bytes};
+}
+
+/// The pages before `position` that are dealt to one of the heads' splits.
+__device__ __forceinline__ Tasks cached_pages(const Decode& job, int index, int layer, int position) {
+  const Model& model = job.model;
+  const int split = index & (job.splits() - 1), bytes = page_values * value_bytes(model.cache_type);
+  const int pages = static_cast<int>(ceil_div<unsigned>(position * model.padded_head, page_values / 2));
+  return {job.cache.pages_of(model, layer, model.kv_head_of(index >> job.split_shift)) + split * bytes,
+          (pages + job.splits() - 1 - split) >> job.split_shift, bytes, bytes << job.split_shift};
+}
+
 /// The extremes of some logits, as ranks, and the first token that has the top one.
 struct alignas(16) Summary {
   static constexpr unsigned not_finite = UINT_MAX;
@@ -50,50 +71,42 @@ struct alignas(128) Board {
   Summary summaries[worker_warps], summary;
   Share shares[stage_count];
   Token token;
-  float unused;
-  gpu::Ring ring;
+  int idle;  ///< never written
+  alignas(8) float ring[gpu::Ring::floats];
 };
 static_assert(sizeof(Board) == 4 * board_floats);
 
 /// A thread's place in its block.
 struct Place {
-  /// The compiler would work out the board's address again for each access.
-  __device__ Place()
-      : Place(gpu::Shared(gpu::dynamic_shared()).pinned().address(), static_cast<int>(threadIdx.x)) {}
-  __device__ Place(unsigned address, int thread) : address(address), thread(thread) {}
-
   /// The same, but new to the compiler. What it knows to be constant, it works out before the first token,
   /// and then has no registers for.
-  [[nodiscard]] __device__ Place fresh() const { return {gpu::opaque(address), gpu::opaque(thread)}; }
+  [[nodiscard]] __device__ Place fresh() const { return {start.opaque(), gpu::opaque(thread)}; }
 
   [[nodiscard]] __device__ int warp() const { return static_cast<int>(static_cast<unsigned>(thread) / 32); }
   [[nodiscard]] __device__ int lane() const { return thread & 31; }
-  [[nodiscard]] __device__ float* floats(int offset) const {
-    return static_cast<float*>(__cvta_shared_to_generic(address + 4 * offset));
-  }
-  [[nodiscard]] __device__ Board& board() const { return *reinterpret_cast<Board*>(floats(0)); }
-  /// The input of a normed product. Attention and the sampler work here too, while it is free.
-  [[nodiscard]] __device__ float* normed() const { return floats(board_floats); }
-  /// The input of a product that adds to the residual; or the block's logits.
-  [[nodiscard]] __device__ float* unnormed(const Plan& plan) const { return floats(plan.unnormed); }
 
-  unsigned address;
+  [[nodiscard]] __device__ Board& board() const { return *start.pointer<Board>(); }
+  [[nodiscard]] __device__ gpu::Shared squares() const { return start.plus_bytes(offsetof(Board, squares)); }
+  [[nodiscard]] __device__ gpu::Shared query() const { return start.plus_bytes(offsetof(Board, query)); }
+  [[nodiscard]] __device__ gpu::Shared blend_totals(int warp) const {
+    return start.plus_bytes(offsetof(Board, blend_totals)) + 2 * warp;
+  }
+  [[nodiscard]] __device__ gpu::Ring ring() const { return {start.plus_bytes(offsetof(Board, ring))}; }
+  /// The input of a normed product. Attention works here too, while it is free.
+  [[nodiscard]] __device__ gpu::Shared normed() const { return start + board_floats; }
+  /// The input of a product that adds to the residual; or the block's logits.
+  [[nodiscard]] __device__ gpu::Shared unnormed(const Plan& plan) const { return start + plan.unnormed; }
+  [[nodiscard]] __device__ gpu::Shared residuals(const Plan& plan) const { return start + plan.residuals; }
+
+  gpu::Shared start;  ///< of the block's shared memory
   int thread;
 };
 
 /// The last workers fill a vector with zeros, up to a whole stride of tasks of `Rows` rows.
 template <int Rows>
-__device__ __forceinline__ void pad(Place place, float* vector, int units) {
+__device__ __forceinline__ void pad(Place place, gpu::Shared vector, int units) {
   const int unit = units + worker_threads - 1 - place.thread;
-  if (unit < round_up(units, stride_units(Rows))) gpu::as_float4(vector + 4 * unit) = {};
-}
-
-__device__ __forceinline__ void pause(int cycles) {
-#if 1
-  if (cycles == 0) return;
-  for (const unsigned start = gpu::cycles(); gpu::cycles() - start < cycles;) {
-  }
-#endif
+  if (unit < round_up(units, stride_units(Rows))) (vector + 4 * unit).store(float4{});
 }
 
 __device__ __forceinline__ bool ends(const Decode& job, Token token) {

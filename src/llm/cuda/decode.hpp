@@ -1,56 +1,9 @@
 // What the host tells the decode kernel, and what it hears back.
 #pragma once
 
-#include "llm/cuda/model.hpp"
+#include "llm/cuda/plan.hpp"
 
 namespace indwell::llm::resident {
-
-/// The warps of a block that run the model. One more is their courier and, with a ring, one fetches the
-/// weights.
-inline constexpr int worker_warps = 16, worker_threads = 32 * worker_warps;
-inline constexpr int most_splits = 8;
-
-inline constexpr int bin_bits = 10, bins = 1 << bin_bits;
-/// The sampler takes one, and up to five more for each of top-k, top-p and the draw.
-inline constexpr int most_draw_rounds = 16;
-
-/// A warp's task is a pair of rows, or one row where the product adds to the residual.
-INDWELL_PORTABLE constexpr int task_rows(int stage) { return stage == output || stage == down ? 1 : 2; }
-/// How many units of each of its rows a warp takes at once.
-INDWELL_PORTABLE constexpr int stride_units(int rows) { return 192 / rows; }
-
-/// How a block's tasks of one stage are cut into chunks of the ring.
-struct Chunking {
-  int tasks = 1;
-  unsigned reciprocal = 0;  ///< 2^31 / tasks, rounded up
-
-  [[nodiscard]] INDWELL_PORTABLE int chunk_of(int task) const {
-    return static_cast<int>(std::uint64_t{2U * task} * reciprocal >> 32);
-  }
-};
-
-/// What every block has in shared memory before its vectors.
-inline constexpr int board_floats = 768;
-
-/// How the blocks share the model.
-struct Plan {
-  /// Where a chunk goes in shared memory, in floats.
-  [[nodiscard]] INDWELL_PORTABLE int slot_of(unsigned chunk) const {
-    return ring + static_cast<int>(chunk & (slots - 1)) * slot_floats;
-  }
-
-  int blocks = 0;
-  int token_bits = 0;  ///< enough to count the vocabulary
-  /// Where each starts in shared memory, in floats.
-  int unnormed = 0, local_bins = 0, residuals = 0, ring = 0;
-  int shared_bytes = 0;
-  int slots = 0;  ///< of the ring: a power of two, or 0 if there is none
-  int slot_floats = 0;
-  Chunking chunkings[stage_count] = {};
-  int window = 0;             ///< chunks that a block has under way
-  float cached_fraction = 1;  ///< of the weights, kept in the L2 cache
-  int delays[8] = {}, piece = 0, paces[2] = {}, slack = 0;
-};
 
 /// The blends of one head's splits.
 struct alignas(128) HeadMail {
@@ -60,6 +13,9 @@ struct alignas(128) HeadMail {
 
 /// A mass above a count.
 using Tally = unsigned long long;
+
+/// A draw takes one, and up to five more for each of top-k, top-p and the draw.
+inline constexpr int most_draw_rounds = 16;
 
 /// The histograms of one round of a draw.
 struct alignas(128) DrawMail {
@@ -90,7 +46,7 @@ struct Report {
 
   unsigned biased_token;
   unsigned nanoseconds;
-  unsigned cycles[2 * operation_count];  ///< of the grid's first thread
+  unsigned cycles[operation_count];  ///< of the grid's first thread
 };
 
 struct Decode {
@@ -117,18 +73,8 @@ struct Decode {
     return logits != nullptr || samples(position);
   }
   [[nodiscard]] INDWELL_PORTABLE int splits() const { return 1 << split_shift; }
+  [[nodiscard]] INDWELL_PORTABLE int head_splits() const { return model.shape.heads << split_shift; }
 };
-
-/// Throws if the model's vectors do not fit in a block.
-Plan plan_for(const Model& model, gpu::Limits limits);
-/// How many blocks share a head at this position: a power of two.
-int splits_at(int position, const Model& model, const Plan& plan);
-
-/// Returns the size of the mail, and points `mail` into `memory`.
-std::size_t lay_out_mail(const Model& model, const Plan& plan, std::byte* memory, Mail& mail);
-
-/// What the kernel has in static shared memory, at most.
-inline constexpr int static_bytes = 128;
 
 void launch(const gpu::Scope& scope, const Decode& job);
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "llm/cuda/attention.cuh"
+#include "llm/cuda/feed.cuh"
 #include "llm/cuda/stopwatch.cuh"
 
 namespace indwell::llm::resident {
@@ -20,36 +21,44 @@ class HeadSplit {
         pages_(pages),
         position_(position) {}
 
-  __device__ void work(Stopwatch& stopwatch) const {
-    // The cache is read while the query is on its way.
-    constexpr int ahead = sizeof(Part) > 64 ? 1 : 2;
-    const int lane = place_.lane(), step = worker_warps << job_.split_shift;
-    int page = split_ + (place_.warp() << job_.split_shift);
-    Part parts[ahead] = {};
-    const auto fetch = [&](Part& part, int index) {
-      if (cached_in(index) > 0) part = pages_[index].load(lane);
+  template <bool HasRing>
+  __device__ void work(Feed<HasRing>& feed, int layer, Stopwatch& stopwatch) const {
+    const int lane = place_.lane();
+    const Tasks pages = cached_pages(job_, head_ << job_.split_shift | split_, layer, position_);
+    const auto parcel_of = feed.take(job_.plan, place_, job_.plan.page_chunking, pages);
+    const auto fetch = [&](Part& part, int task) {
+      if (task >= pages.count) return;
+      const Parcel<HasRing> parcel = parcel_of(task, 0);
+      parcel.receive();
+      part = reinterpret_cast<const Pages*>(parcel.data)->load(lane);
+      parcel.release();
     };
+    // The first pages are read while the query is on its way.
+    constexpr int ahead = sizeof(Part) > 64 ? 1 : 2;
+    int task = place_.warp();
+    Part parts[ahead] = {};
 #pragma unroll
-    for (int i = 0; i < ahead; ++i) fetch(parts[i], page + i * step);
-    const gpu::Shared query_place = gpu::Shared(place_.board().query + Pages::key_column(lane, 0)).opaque();
+    for (int i = 0; i < ahead; ++i) fetch(parts[i], task + i * worker_warps);
+    const gpu::Shared query_place = (place_.query() + Pages::key_column(lane, 0)).opaque();
     const gpu::Shared sums = sums_of(place_.warp()).opaque();
-    const gpu::Shared totals = gpu::Shared(place_.board().blend_totals + place_.warp()).opaque();
+    const gpu::Shared totals = place_.blend_totals(place_.warp()).opaque();
     stopwatch.begin_waiting();
     Briefed::sync();
     stopwatch.end_waiting(place_);
 
     Blend<Wide> blend;
 #pragma unroll 1
-    while (cached_in(page) > 0) {
+    while (task < pages.count) {
       float4 query[4];
 #pragma unroll
       for (int quarter = 0; quarter < 4; ++quarter)
         query[quarter] = (query_place + Pages::key_column(0, quarter)).load4();
 #pragma unroll
-      for (int i = 0; i < ahead; ++i, page += step) {
-        if (i > 0 && cached_in(page) <= 0) break;
-        blend.template add<Pages>(query, parts[i], lane, cached_in(page));
-        fetch(parts[i], page + ahead * step);
+      for (int i = 0; i < ahead; ++i, task += worker_warps) {
+        if (i > 0 && task >= pages.count) break;
+        blend.template add<Pages>(query, parts[i], lane,
+                                  position_ - (split_ + (task << job_.split_shift)) * Pages::positions);
+        fetch(parts[i], task + ahead * worker_warps);
       }
     }
 #pragma unroll
@@ -62,8 +71,7 @@ class HeadSplit {
   __device__ void deliver(int round) const {
     const Shape& shape = job_.model.shape;
     const gpu::Shared sums = sums_of(0).opaque();
-    const gpu::Shared totals =
-        gpu::Shared(place_.board().blend_totals + place_.lane() % worker_warps).opaque();
+    const gpu::Shared totals = place_.blend_totals(place_.lane() % worker_warps).opaque();
     unsigned* results = gpu::opaque(job_.mail.attended + head_ * shape.head_size + column(0));
     // The last head fills the last unit.
     const int columns =
@@ -88,12 +96,8 @@ class HeadSplit {
   static constexpr int Wide = Pages::wide;
 
   [[nodiscard]] __device__ int column(int pair) const { return Pages::value_column(place_.lane(), pair); }
-  /// How many cached positions there are from a page's first on.
-  [[nodiscard]] __device__ int cached_in(int page) const {
-    return static_cast<int>(position_) - page * Pages::positions;
-  }
   [[nodiscard]] __device__ gpu::Shared sums_of(int warp) const {
-    return gpu::Shared(place_.normed() + warp * 64 * Wide + column(0));
+    return place_.normed() + (warp * 64 * Wide + column(0));
   }
 
   /// Hands the query to the workers, caches the key and value if they are this block's, and returns their
@@ -102,15 +106,19 @@ class HeadSplit {
     const Model& model = job_.model;
     const int head_size = model.shape.head_size;
     const unsigned* keys = job_.mail.results[qkv] + model.query_width() + model.kv_head_of(head_) * head_size;
-    const unsigned* sources[] = {job_.mail.results[qkv] + head_ * head_size, keys, keys + model.kv_width()};
-    const gpu::Shared query_place = gpu::Shared(place_.board().query + column(0)).opaque();
+    const unsigned *query = job_.mail.results[qkv] + head_ * head_size, *values = keys + model.kv_width();
+    const gpu::Shared query_place = (place_.query() + column(0)).opaque();
     const float scale = query_scale(head_size);
     gpu::Words<2> words[3][Wide];
     gpu::poll([&] {
       unsigned strays = 0;
 #pragma unroll
-      for (int i = 0; i < 3 * Wide; ++i)
-        words[i % 3][i / 3] = gpu::Words<2>(sources[i % 3] + min(column(i / 3), head_size - 2));
+      for (int pair = 0; pair < Wide; ++pair) {
+        const int first = min(column(pair), head_size - 2);
+        words[0][pair] = gpu::Words<2>(query + first);
+        words[1][pair] = gpu::Words<2>(keys + first);
+        words[2][pair] = gpu::Words<2>(values + first);
+      }
 #pragma unroll
       for (int i = 0; i < 3 * Wide; ++i) strays |= words[i % 3][i / 3].strays(round);
       return __all_sync(gpu::whole_warp, (strays & 1) == 0);
@@ -182,7 +190,7 @@ template <class Body>
 __device__ __forceinline__ void for_each_split(const Decode& job, Place place, int layer, int position,
                                                Body body) {
 #pragma unroll 1
-  for (int index = block(); index < job.model.shape.heads << job.split_shift; index += blocks()) {
+  for (int index = block(); index < job.head_splits(); index += blocks()) {
     with_pages(job.model, job.cache, layer, job.model.kv_head_of(index >> job.split_shift),
                [&]<class Pages>(Pages* pages) {
                  body(HeadSplit<Pages>(job, place.fresh(), index, pages, position));

@@ -33,8 +33,8 @@ Rows rows_like(const Tensor& tensor, int count) {
 }
 
 /// Writes `tensor` to every `step`th row from `first` on.
-void upload(const gpu::Scope& scope, const Tensor& tensor, const Rows& rows, int layer, int first,
-            int step = 1) {
+void put(const gpu::Scope& scope, const Tensor& tensor, const Rows& rows, int layer, int first,
+         int step = 1) {
   const auto copy = [&](const void* source, std::size_t offset, std::size_t bytes) {
     gpu::check(cudaMemcpy2DAsync(const_cast<std::byte*>(rows.row(layer, first)) + offset,
                                  step * rows.row_bytes, source, bytes, bytes, tensor.rows,
@@ -53,6 +53,12 @@ void upload(const gpu::Scope& scope, const Tensor& tensor, const Rows& rows, int
     std::memcpy(&scales[index], tensor.scales + index / repeats * sizeof(float), sizeof(float));
   copy(scales.data(), tensor.cols, tensor.cols / piece * sizeof(float));
 }
+
+std::size_t all_bytes(const Model& model, int stage) {
+  return model.stages[stage].layer_bytes * (stage == classifier ? 1 : model.shape.layers);
+}
+
+}  // namespace
 
 Model lay_out(const Weights& weights) {
   const Shape& shape = weights.shape;
@@ -74,28 +80,20 @@ Model lay_out(const Weights& weights) {
   return model;
 }
 
-std::size_t all_bytes(const Model& model, int stage) {
-  return model.stages[stage].layer_bytes * (stage == classifier ? 1 : model.shape.layers);
-}
-
-}  // namespace
-
 double Model::token_bytes() const {
   double bytes = 0;
   for (int stage = 0; stage < stage_count; ++stage) bytes += static_cast<double>(all_bytes(*this, stage));
   return bytes;
 }
 
-UploadedModel::UploadedModel(const gpu::Scope& scope, const Weights& weights,
-                             const std::function<bool()>& cancelled)
-    : model(lay_out(weights)) {
+gpu::Memory upload(const gpu::Scope& scope, const Weights& weights, Model& model, const Cancel& cancelled) {
   const Shape& shape = weights.shape;
   std::vector<float> gains(std::size_t{2U * shape.layers + 1} * model.padded_width);
   const std::size_t gain_bytes = gains.size() * sizeof(float);
   const std::size_t embedding_bytes = weights.tied() ? 0 : model.embedding.layer_bytes;
   const std::size_t bytes = static_cast<std::size_t>(model.token_bytes()) + embedding_bytes + gain_bytes +
                             (stage_count + 1) * alignment;
-  memory = scope.keep(bytes, "convert the weights to a smaller type, or use the CPU");
+  gpu::Memory memory = scope.keep(bytes, "convert the weights to a smaller type, or use the CPU");
   scope.clear(memory.get(), bytes);
 
   std::byte* next = memory.get();
@@ -113,20 +111,21 @@ UploadedModel::UploadedModel(const gpu::Scope& scope, const Weights& weights,
     if (cancelled && cancelled()) throw Cancelled();
     const Layer& layer = weights.layers[index];
     keep_gains(layer.attention_gains, 2 * index);
-    upload(scope, layer.query, model.stages[qkv], index, 0);
-    upload(scope, layer.key, model.stages[qkv], index, model.query_width());
-    upload(scope, layer.value, model.stages[qkv], index, model.query_width() + model.kv_width());
-    upload(scope, layer.output, model.stages[output], index, 0);
+    put(scope, layer.query, model.stages[qkv], index, 0);
+    put(scope, layer.key, model.stages[qkv], index, model.query_width());
+    put(scope, layer.value, model.stages[qkv], index, model.query_width() + model.kv_width());
+    put(scope, layer.output, model.stages[output], index, 0);
     keep_gains(layer.ffn_gains, 2 * index + 1);
-    upload(scope, layer.gate, model.stages[gate_up], index, 0, 2);
-    upload(scope, layer.up, model.stages[gate_up], index, 1, 2);
-    upload(scope, layer.down, model.stages[down], index, 0);
+    put(scope, layer.gate, model.stages[gate_up], index, 0, 2);
+    put(scope, layer.up, model.stages[gate_up], index, 1, 2);
+    put(scope, layer.down, model.stages[down], index, 0);
   }
   keep_gains(weights.final_gains, 2 * shape.layers);
-  upload(scope, weights.classifier, model.stages[classifier], 0, 0);
-  if (!weights.tied()) upload(scope, weights.embedding, model.embedding, 0, 0);
+  put(scope, weights.classifier, model.stages[classifier], 0, 0);
+  if (!weights.tied()) put(scope, weights.embedding, model.embedding, 0, 0);
   scope.copy(gains.data(), reinterpret_cast<float*>(next), gains.size());
   scope.wait();
+  return memory;
 }
 
 }  // namespace indwell::llm::resident

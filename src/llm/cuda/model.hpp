@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/cuda/runtime.hpp"
+#include "llm/engine.hpp"
 #include "llm/formulas.hpp"
 
 namespace indwell::llm::resident {
@@ -71,11 +72,9 @@ constexpr int value_bytes(WeightType type) {
   return type == WeightType::float32 ? 4 : type == WeightType::int8 ? 1 : 2;
 }
 
-struct UploadedModel {
-  UploadedModel(const gpu::Scope& scope, const Weights& weights, const std::function<bool()>& cancelled);
-
-  Model model;
-  gpu::Memory memory;
-};
+/// Where everything will lie, but for the addresses.
+Model lay_out(const Weights& weights);
+/// Fills those in, and returns the memory that they lead into.
+gpu::Memory upload(const gpu::Scope& scope, const Weights& weights, Model& model, const Cancel& cancelled);
 
 }  // namespace indwell::llm::resident

@@ -2,7 +2,7 @@
 // units.
 #pragma once
 
-#include "llm/cuda/block.cuh"
+#include "llm/cuda/feed.cuh"
 #include "llm/cuda/rows.cuh"
 
 namespace indwell::llm::resident {
@@ -16,7 +16,8 @@ __device__ __forceinline__ void multiply_rows(const Rows& rows, const std::byte*
   Unit<Type> weights[turns][Count] = {};
   float4 sums[Count] = {};
   constexpr int turn_bytes = 32 * 4 * value_bytes(Type);
-  const std::byte* places[] = {first, first + rows.row_bytes};
+  // Not an array: nvcc can hang on one of pointers.
+  const std::byte* second = first + rows.row_bytes;
   int left = rows.units - lane;
 #pragma unroll 1
   do {
@@ -26,8 +27,8 @@ __device__ __forceinline__ void multiply_rows(const Rows& rows, const std::byte*
 #pragma unroll
       for (int row = 0; row < Count; ++row) {
         if (left > 32 * turn)
-          weights[turn][row] =
-              Unit<Type>::load(rows, places[row] + turn * turn_bytes, rows.units - left + 32 * turn);
+          weights[turn][row] = Unit<Type>::load(rows, (row == 0 ? first : second) + turn * turn_bytes,
+                                                rows.units - left + 32 * turn);
       }
     }
 #pragma unroll
@@ -37,64 +38,44 @@ __device__ __forceinline__ void multiply_rows(const Rows& rows, const std::byte*
       for (int row = 0; row < Count; ++row) add_products(sums[row], weights[turn][row].widened(), inputs);
     }
     vector += 4 * stride_units(Count);
-#pragma unroll
-    for (const std::byte*& place : places) place += turns * turn_bytes;
+    first += turns * turn_bytes;
+    second += turns * turn_bytes;
     left -= stride_units(Count);
   } while (left + lane > 0);
 #pragma unroll
   for (int row = 0; row < Count; ++row) parts[row] = total(sums[row]);
 }
 
-/// Where a block's workers find their weights: in the ring, or else in global memory.
-template <bool HasRing>
-class Products {
- public:
-  /// Calls `receive`, which fills `vector` and synchronises the workers. For each of this warp's tasks it
-  /// calls `prepare(task)`, which returns what to call with the lane's parts of the sums. The first is
-  /// prepared before `receive`, as the grid waits for every instruction after it.
-  template <Stage Which, class Receive, class Prepare>
-  __device__ void run(const Decode& job, Place place, int layer, const float* vector, Receive receive,
-                      Prepare prepare) {
-    constexpr int Count = task_rows(Which);
-    const Rows& rows = job.model.stages[Which];
-    const Chunking& chunking = job.plan.chunkings[Which];
-    const Share share = place.board().shares[Which];
-    const gpu::Shared inputs = gpu::Shared(vector + 4 * place.lane()).opaque();
-    const unsigned first_chunk = chunks_;
-    chunks_ += chunking.chunk_of(share.count - 1) + 1;
-
-    with_type(rows.type, [&](auto type) {
-      const int lane_bytes = place.lane() * 4 * value_bytes(decltype(type)::value);
-      gpu::Ring::Ticket ticket{inputs};
-      const auto locate = [&](int task) {
-        if constexpr (!HasRing) return rows.row(layer, Count * (share.first + task)) + lane_bytes;
-        const int index = chunking.chunk_of(task);
-        ticket = place.board().ring.ticket(first_chunk + index);
-        const unsigned within = (task - index * chunking.tasks) * Count * rows.row_bytes + lane_bytes;
-        return static_cast<const std::byte*>(__cvta_shared_to_generic(
-            gpu::opaque(place.address + 4 * job.plan.slot_of(first_chunk + index) + within)));
-      };
-      int task = place.warp();
-      const std::byte* weights = locate(task);
-      auto finish = prepare(min(task, share.count - 1), share.first);
-      receive();
-      if (task >= share.count) return;
+/// Calls `receive`, which fills `vector` and synchronises the workers. For each of this warp's tasks it calls
+/// `prepare(task, block's first)`, which returns what to call with the lane's parts of the sums. The first
+/// task is prepared before `receive`, as the grid waits for every instruction after it.
+template <Stage Which, bool HasRing, class Receive, class Prepare>
+__device__ __forceinline__ void multiply(const Decode& job, Place place, Feed<HasRing>& feed, int layer,
+                                         gpu::Shared vector, Receive receive, Prepare prepare) {
+  const Rows& rows = job.model.stages[Which];
+  const Share share = place.board().shares[Which];
+  const gpu::Shared inputs = (vector + 4 * place.lane()).opaque();
+  const auto parcel_of =
+      feed.take(job.plan, place, job.plan.chunkings[Which], rows_of(job, Which, layer, share));
+  with_type(rows.type, [&](auto type) {
+    const int lane_bytes = place.lane() * 4 * value_bytes(decltype(type)::value);
+    int task = place.warp();
+    Parcel<HasRing> parcel = parcel_of(task, lane_bytes);
+    auto finish = prepare(min(task, share.count - 1), share.first);
+    receive();
+    if (task >= share.count) return;
 #pragma unroll 1
-      while (true) {
-        if (HasRing) ticket.receive();
-        float parts[Count];
-        multiply_rows<decltype(type)::value>(rows, weights, inputs, place.lane(), parts);
-        finish(parts);
-        if (HasRing) ticket.release();
-        if ((task += worker_warps) >= share.count) break;
-        weights = locate(task);
-        finish = prepare(task, share.first);
-      }
-    });
-  }
-
- private:
-  unsigned chunks_ = 0;  ///< in earlier stages
-};
+    while (true) {
+      parcel.receive();
+      float parts[task_rows(Which)];
+      multiply_rows<decltype(type)::value>(rows, parcel.data, inputs, place.lane(), parts);
+      finish(parts);
+      parcel.release();
+      if ((task += worker_warps) >= share.count) break;
+      parcel = parcel_of(task, lane_bytes);
+      finish = prepare(task, share.first);
+    }
+  });
+}
 
 }  // namespace indwell::llm::resident

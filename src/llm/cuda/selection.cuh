@@ -70,6 +70,8 @@ class Selection {
 
   /// This many temperatures below the top logit, a mass is zero.
   static constexpr float reach = 30;
+  /// About how long the blocks take to add to the first histogram.
+  static constexpr unsigned adding_cycles = 1500;
 
   /// The keys that start with `prefix`, which has `depth` bits.
   struct alignas(16) Bin {
@@ -106,7 +108,7 @@ class Selection {
 
   /// Counts, then the low and the high halves of masses: shared memory has no quick 64-bit addition.
   [[nodiscard]] __device__ unsigned* local_bins() const {
-    return reinterpret_cast<unsigned*>(place_.floats(job_.plan.local_bins));
+    return (place_.start + job_.plan.local_bins).pointer<unsigned>();
   }
 
   [[nodiscard]] __device__ int count_bits() const { return job_.plan.token_bits; }
@@ -126,7 +128,7 @@ class Selection {
   }
 
   [[nodiscard]] __device__ float below_top(int index) const {
-    return top_ - place_.unnormed(job_.plan)[index];
+    return top_ - place_.unnormed(job_.plan).pointer()[index];
   }
 
   [[nodiscard]] __device__ Key key(int index) const {
@@ -137,10 +139,6 @@ class Selection {
   [[nodiscard]] __device__ Tally mass(int index) const {
     return __float2ull_rn(__expf(-below_top(index) / job_.sampling.temperature) *
                           __int_as_float((127 + 2 * half_mass_bits()) << 23));
-  }
-
-  [[nodiscard]] __device__ int spread(unsigned bin) const {
-    return job_.plan.delays[1] & 2 ? (bin / 4 % 64 * 4 + bin / 256) * 4 + bin % 4 : bin;
   }
 
   /// The histogram of all keys' first bits. Many tokens may share a bin, so each block adds up its own first.
@@ -161,13 +159,12 @@ class Selection {
     for (int bin = place_.thread, turn = 0; turn < 2; ++turn, bin += worker_threads) {
       const Tally sum =
           (local[bins + bin] + (Tally{local[2 * bins + bin]} << half)) << count_bits() | local[bin];
-      if (sum != 0) gpu::add_to_counter(global + spread(bin), sum);
+      if (sum != 0) gpu::add_to_counter(global + bin, sum);
     }
-    pause(job_.plan.delays[4]);
+    gpu::hold_back(adding_cycles);
     Histogram histogram[1];
-    collect(job_.model.shape.vocabulary, histogram, [&](ulonglong2(&pairs)[1]) {
-      pairs[0] = gpu::read_counters(global + spread(2 * place_.thread));
-    });
+    collect(job_.model.shape.vocabulary, histogram,
+            [&](ulonglong2(&pairs)[1]) { pairs[0] = gpu::read_counters(global + 2 * place_.thread); });
     return histogram[0];
   }
 
@@ -185,7 +182,6 @@ class Selection {
         gpu::add_to_counter(mail.pick + pick.bin.next_bits(its_key), its_tally);
       }
     }
-    pause(job_.plan.delays[7]);
     Histogram histograms[2];
     gpu::Words<2> tokens;
     const int mine = 2 * place_.thread;

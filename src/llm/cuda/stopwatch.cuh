@@ -11,10 +11,10 @@ class Stopwatch {
     if (on()) laps() = {.cycles = {}, .cycle = gpu::cycles(), .nanosecond = gpu::nanoseconds()};
   }
 
-  // These two are a single instruction each, as they stand where the grid waits for every one.
+  // These two have no branch, as they stand where the grid waits for every one.
   __device__ void begin_waiting() { gpu::read_cycles_if(threadIdx.x == 0, wait_start_); }
   __device__ void end_waiting(Place place) {
-    gpu::obey_barrier(place.address + offsetof(Board, unused));
+    gpu::obey_barrier(place.start.plus_bytes(offsetof(Board, idle)).address());
     gpu::read_cycles_if(threadIdx.x == 0, wait_end_);
   }
 
@@ -25,7 +25,7 @@ class Stopwatch {
     if (!on()) return;
     const unsigned now = gpu::cycles();
     laps().cycles[static_cast<int>(operation)] += now - laps().cycle - waited;
-    laps().cycles[static_cast<int>(operation) + operation_count] += waited;
+    laps().cycles[static_cast<int>(Operation::waiting)] += waited;
     laps().cycle = now;
   }
 
@@ -35,7 +35,7 @@ class Stopwatch {
     const unsigned now = gpu::nanoseconds();
     report.nanoseconds = max(now - laps().nanosecond, 1U);
     laps().nanosecond = now;
-    for (int index = 0; index < 2 * operation_count; ++index) {
+    for (int index = 0; index < operation_count; ++index) {
       report.cycles[index] = max(laps().cycles[index], 1U);
       laps().cycles[index] = 0;
     }
@@ -43,7 +43,7 @@ class Stopwatch {
 
  private:
   struct Laps {
-    unsigned cycles[2 * operation_count], cycle, nanosecond;
+    unsigned cycles[operation_count], cycle, nanosecond;
   };
   __device__ static Laps& laps() { return gpu::static_shared<Laps>(); }
   [[nodiscard]] __device__ bool on() const {

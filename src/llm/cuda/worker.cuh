@@ -1,6 +1,7 @@
 // The warps of a decode block that run the model.
 #pragma once
 
+#include "llm/cuda/endings.cuh"
 #include "llm/cuda/head_splits.cuh"
 #include "llm/cuda/products.cuh"
 #include "llm/cuda/sampler.cuh"
@@ -43,69 +44,11 @@ class Worker {
   }
 
  private:
-  // What a task's sums become. Every lane ends with them all.
-
-  /// The sums of a pair of rows, times the norm's factor. The three reductions overlap.
-  struct Normed {
-    __device__ float2 operator()(const float (&parts)[2]) const {
-      const float mean_square = gpu::sum_lanes(total(squares.load4())) * model->reciprocal_width;
-      const float factor = norm_factor(mean_square, model->norm_epsilon);
-      return {gpu::sum_lanes(parts[0]) * factor, gpu::sum_lanes(parts[1]) * factor};
-    }
-
-    const Model* model;
-    gpu::Shared squares;
-  };
-
-  struct Turned {
-    __device__ void operator()(const float (&parts)[2]) const {
-      float2 pair = normed(parts);
-      turn.apply(pair.x, pair.y);
-      gpu::post(mail, pair, round);
-    }
-
-    Normed normed;
-    Turn turn;
-    unsigned* mail;
-    int round;
-  };
-
-  struct Gated {
-    __device__ void operator()(const float (&parts)[2]) const {
-      const float2 pair = normed(parts);
-      gpu::post(mail, swiglu(pair.x, pair.y), round);
-    }
-
-    Normed normed;
-    unsigned* mail;
-    int round;
-  };
-
-  struct Added {
-    __device__ void operator()(const float (&parts)[1]) const {
-      const float sum = gpu::sum_lanes(parts[0]) + before;
-      gpu::post(mail, sum, round);
-      if (gpu::lane() == 0) residual.store(sum);
-    }
-
-    gpu::Shared residual;
-    float before;
-    unsigned* mail;
-    int round;
-  };
-
-  /// These still lack the norm's factor.
-  struct Scored {
-    __device__ void operator()(const float (&parts)[2]) const {
-      const float sum = gpu::sum_lanes(gpu::sum_and_share_out(parts[0], parts[1], 16), 16);
-      if (gpu::lane() % 16 == 0) logit.store(sum);
-    }
-
-    gpu::Shared logit;
-  };
+  /// Measured on an H100 and an H200, where anything from 200 to 500 does as well.
+  static constexpr unsigned posting_cycles = 300;
 
   [[nodiscard]] __device__ Normed normed(Place place) const {
-    return {&model_, gpu::Shared(place.board().squares + 4 * place.lane()).opaque()};
+    return {&model_, (place.squares() + 4 * place.lane()).opaque()};
   }
 
   __device__ void project(int layer) {
@@ -115,7 +58,7 @@ class Worker {
       if (layer > 0) read_normed(place, down, 2 * layer);
       meet();
     };
-    products_.template run<qkv>(job_, place, layer, place.normed(), receive, [&](int task, int first) {
+    multiply<qkv>(job_, place, feed_, layer, place.normed(), receive, [&](int task, int first) {
       const int pair = first + task;
       Turn turn{1, 0};
       if (2 * pair < model_.query_width() + model_.kv_width())
@@ -128,7 +71,7 @@ class Worker {
 
   __device__ void attend(int layer) {
     for_each_split(job_, place_.fresh(), layer, position_,
-                   [&](const auto& split) { split.work(stopwatch_); });
+                   [&](const auto& split) { split.work(feed_, layer, stopwatch_); });
     add_to_residual<output>(layer, job_.mail.attended);
     stopwatch_.charge(Operation::output);
   }
@@ -139,7 +82,7 @@ class Worker {
       read_normed(place, output, 2 * layer + 1);
       meet();
     };
-    products_.template run<gate_up>(job_, place, layer, place.normed(), receive, [&](int task, int first) {
+    multiply<gate_up>(job_, place, feed_, layer, place.normed(), receive, [&](int task, int first) {
       return Gated{normed(place), gpu::opaque(job_.mail.results[gate_up] + first + task), round_};
     });
     stopwatch_.charge(Operation::gate_up);
@@ -153,18 +96,17 @@ class Worker {
     const auto receive = [&] {
       stopwatch_.begin_waiting();
       pad<1>(place, place.unnormed(job_.plan), model_.stages[Which].units);
-      pause(job_.plan.delays[Which == down ? 3 : block() < model_.shape.heads ? 5 : 2]);
+      gpu::hold_back(posting_cycles);
 #pragma unroll 1
       for (int unit = place.thread; unit < model_.stages[Which].units; unit += worker_threads)
-        gpu::as_float4(place.unnormed(job_.plan) + 4 * unit) = collect_unit(inputs, unit);
+        (place.unnormed(job_.plan) + 4 * unit).store(collect_unit(inputs, unit));
       meet();
     };
-    products_.template run<Which>(
-        job_, place, layer, place.unnormed(job_.plan), receive, [&](int task, int first) {
-          const gpu::Shared residual = gpu::Shared(place.floats(job_.plan.residuals + task)).opaque();
-          return Added{residual, place.warp() <= task ? residual.load() : 0,
-                       gpu::opaque(job_.mail.results[Which] + first + task), round_};
-        });
+    multiply<Which>(job_, place, feed_, layer, place.unnormed(job_.plan), receive, [&](int task, int first) {
+      const gpu::Shared residual = (place.residuals(job_.plan) + task).opaque();
+      return Added{residual, place.warp() <= task ? residual.load() : 0,
+                   gpu::opaque(job_.mail.results[Which] + first + task), round_};
+    });
   }
 
   /// Leaves the block's logits in shared memory, and each warp's summary on the board.
@@ -176,9 +118,8 @@ class Worker {
     };
     if (!job_.classifies(position_)) return receive();  // Every round of the mail must be read.
     sampler_.prepare(place);
-    float* logits = place.unnormed(job_.plan);
-    products_.template run<classifier>(job_, place, 0, place.normed(), receive, [&](int task, int) {
-      return Scored{gpu::Shared(logits + 2 * task + place.lane() / 16)};
+    multiply<classifier>(job_, place, feed_, 0, place.normed(), receive, [&](int task, int) {
+      return Scored{place.unnormed(job_.plan) + (2 * task + place.lane() / 16)};
     });
 
     const float mean_square =
@@ -186,8 +127,9 @@ class Worker {
     const float factor = norm_factor(mean_square, model_.norm_epsilon);
     const Share share = place.board().shares[classifier];
     const int count = min(2 * share.count, model_.shape.vocabulary - 2 * share.first);
+    float* logits = place.unnormed(job_.plan).pointer();
     Summary summary;
-    __syncwarp();
+    gpu::sync_warp();
 #pragma unroll 1
     for (int index = 2 * (place.warp() + place.lane() / 2 * worker_warps) + place.lane() % 2; index < count;
          index += worker_threads) {
@@ -217,7 +159,7 @@ class Worker {
 
   __device__ void read_normed(Place place, Stage source, int half) {
     stopwatch_.begin_waiting();
-    pause(job_.plan.delays[source == down ? 6 : 0]);
+    gpu::hold_back(posting_cycles);
     fill_normed(place, half, [&](int unit) { return collect_unit(job_.mail.results[source], unit); });
   }
 
@@ -231,7 +173,7 @@ class Worker {
 #pragma unroll 1
     for (int unit = place.thread; unit < units; unit += worker_threads) {
       const float4 gain = __ldg(gains + unit), x = source(unit);
-      gpu::as_float4(place.normed() + 4 * unit) = {x.x * gain.x, x.y * gain.y, x.z * gain.z, x.w * gain.w};
+      (place.normed() + 4 * unit).store(float4{x.x * gain.x, x.y * gain.y, x.z * gain.z, x.w * gain.w});
       squares += (x.x * x.x + x.y * x.y) + (x.z * x.z + x.w * x.w);
     }
     squares = gpu::sum_lanes(squares, 4);
@@ -247,7 +189,7 @@ class Worker {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         if (const int task = 4 * unit + i - mine.first; task >= 0 && task < mine.count)
-          *place.floats(job_.plan.residuals + task) = values[i];
+          (place.residuals(job_.plan) + task).store(values[i]);
       }
       return x;
     });
@@ -258,7 +200,7 @@ class Worker {
   const Decode& job_;
   const Model& model_;
   Place place_;
-  Products<HasRing> products_;
+  Feed<HasRing> feed_;
   Sampler sampler_;
   Stopwatch stopwatch_;
   int position_ = 0;
