@@ -18,7 +18,7 @@ struct Operand {
   float unit = 0;
 };
 
-/// One head's view of consecutive positions in the cache.
+/// One of `count` parts of a head's positions in the cache. The kernel chooses which positions those are.
 struct Span {
   /// So many positions past the last may be read, and are ignored.
   static constexpr int overrun = 32;
@@ -26,6 +26,7 @@ struct Span {
   WeightType type;  ///< float32 or float16
   const std::byte *keys, *values;
   int positions, head_size;
+  int index, count;  ///< `count` is at most the positions over 16, rounded up
 };
 
 inline constexpr int most_spans = 8;

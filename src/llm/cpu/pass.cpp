@@ -16,9 +16,10 @@ constexpr int panel = 48;
 
 Matrix rows_of(int rows, int cols) { return {rows, round_up(cols, line)}; }
 
-/// Into how many spans a single token's attention is cut, so that many workers can share few heads.
+/// Into how many spans a single token's attention is cut, so that many workers can share few heads. More
+/// would break up the streams from memory.
 int spans_for(int positions, int heads) {
-  constexpr int least_span = 64, enough = 48;
+  constexpr int least_span = 64, enough = 24;
   return std::clamp(std::min(positions / least_span, ceil_div(enough, heads)), 1, most_spans);
 }
 
@@ -117,12 +118,9 @@ void Pass::attend(int layer) {
   const auto attend_to = [&](int index, int member) {
     const int part = index / sharing, kv_head = part / (count_ * spans);
     const int head = kv_head * sharing + index % sharing, row = part / spans % count_, span = part % spans;
-    const std::int64_t seen = position_ + row + 1;
-    const auto first = static_cast<int>(seen * span / spans);
-    const auto end = static_cast<int>(seen * (span + 1) / spans);
     kernels_.attend(&qkv_(row, head * size),
-                    {weights_.cache_type(), cached(2 * layer, kv_head, first),
-                     cached(2 * layer + 1, kv_head, first), end - first, size},
+                    {weights_.cache_type(), cached(2 * layer, kv_head, 0), cached(2 * layer + 1, kv_head, 0),
+                     position_ + row + 1, size, span, spans},
                     &scores_(member, 0), partial(row, head, span));
   };
   const std::int64_t bytes = std::int64_t{8} * count_ * (position_ + count_) * shape_.heads * size;

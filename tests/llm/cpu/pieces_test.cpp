@@ -1,4 +1,4 @@
-// Conversion, the sampler and the sharing of work, at each SIMD level.
+// Conversion, attention, the sampler and the sharing of work, at each SIMD level.
 #include <rapidcheck.h>
 
 #include <algorithm>
@@ -11,6 +11,7 @@
 #include "indwell/error.hpp"
 #include "io/file.hpp"
 #include "io/scratch.hpp"
+#include "llm/cpu/kernels.hpp"
 #include "llm/cpu/sampler.hpp"
 #include "llm/loaded.hpp"
 #include "llm/reference.hpp"
@@ -126,6 +127,56 @@ TEST(LlmConversion, DropsTheMappedPagesThatItHasRead) {
   llm::convert(source, bfloat16, {});
   EXPECT_LT(resident_file_kilobytes() - before, 8 << 10);
   EXPECT_EQ(bytes.get()[count], '?');
+}
+
+/// One head's attention, merged from `spans`. Whatever may be read past the inputs is NaN.
+Floats attended(Floats query, const Floats& keys, const Floats& values, WeightType type, int spans) {
+  const llm::cpu::Kernels& kernels = llm::cpu::current_kernels();
+  const int size = static_cast<int>(query.size()), positions = static_cast<int>(keys.size()) / size;
+  const auto cached = [&](Floats floats) {
+    floats.resize(floats.size() + llm::cpu::Span::overrun * size, NAN);
+    std::vector<std::byte> bytes(floats.size() * sizeof(float));
+    kernels.narrow(floats.data(), static_cast<int>(floats.size()), type, bytes.data());
+    return bytes;
+  };
+  const std::vector<std::byte> key_bytes = cached(keys), value_bytes = cached(values);
+  query.resize(size + 16, NAN);
+  const int step = llm::cpu::partial_size(size);
+  Floats scores(round_up(positions, 16)), partials(spans * step), results(size);
+  for (int span = 0; span < spans; ++span) {
+    kernels.attend(query.data(), {type, key_bytes.data(), value_bytes.data(), positions, size, span, spans},
+                   scores.data(), &partials[span * step]);
+  }
+  kernels.merge(partials.data(), spans, size, results.data());
+  return results;
+}
+
+TEST_P(LlmCpuTest, AttentionWeighsEachPositionOnceHoweverItIsCut) {
+  EXPECT_TRUE(rc::check([] {
+    const auto below = [](int end) { return *rc::gen::resize(100, rc::gen::inRange(0, end)); };
+    const int size = 2 + 2 * below(70), positions = 1 + below(below(2) == 0 ? 20 : 200);
+    const int spans = 1 + below(std::min(ceil_div(positions, 16), llm::cpu::most_spans));
+    const WeightType type = below(2) == 0 ? float32 : float16;
+    const float sharpness = below(4) == 0 ? 30 : 1;
+    Floats query = normal_values(size, below(1000)),
+           keys = converted(normal_values(positions * size, 1000), type);
+    for (float& value : query) value *= sharpness;
+    const Floats values = converted(normal_values(positions * size, 1001), type);
+    std::vector<double> sums(size);
+    double total = 0;
+    for (int position = 0; position < positions; ++position) {
+      double score = 0;
+      for (int i = 0; i < size; ++i) score += double{query[i]} * keys[position * size + i];
+      const double weight = std::exp(score / std::sqrt(size));
+      for (int i = 0; i < size; ++i) sums[i] += weight * values[position * size + i];
+      total += weight;
+    }
+    const Floats results = attended(query, keys, values, type, spans);
+    for (int i = 0; i < size; ++i) RC_ASSERT(std::abs(results[i] - sums[i] / total) < 5e-6 * sharpness);
+
+    keys[below(positions * size)] = below(2) == 0 ? INFINITY : std::bit_cast<float>(0x7fc00155U);
+    RC_ASSERT(!std::isfinite(attended(query, keys, values, type, spans)[0]));
+  }));
 }
 
 TEST_P(LlmCpuTest, TheSamplerAgreesWithASortHoweverLogitsCrowd) {
