@@ -84,7 +84,10 @@ class Shared {
 
   template <class T = float>
   [[nodiscard]] __device__ T* pointer() const {
-    return static_cast<T*>(__cvta_shared_to_generic(address_));
+    // Given a value that comes straight from memory, nvcc 12.4 to 13.0 can optimise the conversion for ever.
+    unsigned address = address_;
+    asm("" : "+r"(address));
+    return static_cast<T*>(__cvta_shared_to_generic(address));
   }
   [[nodiscard]] __device__ Shared plus_bytes(int bytes) const {
     Shared moved = *this;

@@ -68,10 +68,6 @@ struct Cache {
   const Turn* turns = nullptr;  ///< as `rope_turns` gives them
 };
 
-constexpr int value_bytes(WeightType type) {
-  return type == WeightType::float32 ? 4 : type == WeightType::int8 ? 1 : 2;
-}
-
 /// Where everything will lie, but for the addresses.
 Model lay_out(const Weights& weights);
 /// Fills those in, and returns the memory that they lead into.

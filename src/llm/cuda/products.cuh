@@ -16,7 +16,6 @@ __device__ __forceinline__ void multiply_rows(const Rows& rows, const std::byte*
   Unit<Type> weights[turns][Count] = {};
   float4 sums[Count] = {};
   constexpr int turn_bytes = 32 * 4 * value_bytes(Type);
-  // Not an array: nvcc can hang on one of pointers.
   const std::byte* second = first + rows.row_bytes;
   int left = rows.units - lane;
 #pragma unroll 1
