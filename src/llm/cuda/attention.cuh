@@ -76,6 +76,9 @@ __device__ __forceinline__ float query_scale(int head_size) {
   return 1.44269504F * rsqrtf(static_cast<float>(head_size));
 }
 
+/// The score of a key that has overflowed the cache must spoil the result, even where it is minus infinity.
+__device__ __forceinline__ float finite_or_nan(float score) { return fmaf(score, 0, score); }
+
 /// A sum of values, each weighted by 2 to the power of its score less `top`. The whole warp holds one.
 template <int Wide>
 struct Blend {
@@ -90,7 +93,7 @@ struct Blend {
       const float2 low = part.key[2 * quarter].widened(), high = part.key[2 * quarter + 1].widened();
       add_products(products, query[quarter], {low.x, low.y, high.x, high.y});
     }
-    const float sum = gpu::sum_lanes(total(products), Pages::crew),
+    const float sum = gpu::sum_lanes(finite_or_nan(total(products)), Pages::crew),
                 score = lane < present * Pages::crew ? sum : -INFINITY;
     const float higher = fmaxf(top, gpu::max_lanes(score)), mine = exp2f(score - higher);
     scale(exp2f(top - higher));

@@ -63,7 +63,12 @@ struct alignas(16) Summary {
   unsigned top = 0, token = UINT_MAX, bottom = UINT_MAX;
 };
 
-/// The start of a block's shared memory.
+/// A profile's cycles so far, and when its clocks were last read.
+struct Laps {
+  unsigned cycles[operation_count], cycle, nanosecond;
+};
+
+/// What a block keeps in shared memory, besides vectors and weights.
 struct alignas(128) Board {
   float squares[worker_threads / 4];  ///< parts of the sum of squares of a norm's input
   float query[most_head_size];
@@ -72,9 +77,9 @@ struct alignas(128) Board {
   Share shares[stage_count];
   Token token;
   int idle;  ///< never written
-  alignas(8) float ring[gpu::Ring::floats];
+  Laps laps;
 };
-static_assert(sizeof(Board) == 4 * board_floats);
+static_assert(sizeof(Board) == 4 * board_floats && gpu::Ring::floats <= ring_state_floats);
 
 /// A thread's place in its block.
 struct Place {
@@ -91,14 +96,14 @@ struct Place {
   [[nodiscard]] __device__ gpu::Shared blend_totals(int warp) const {
     return start.plus_bytes(offsetof(Board, blend_totals)) + 2 * warp;
   }
-  [[nodiscard]] __device__ gpu::Ring ring() const { return {start.plus_bytes(offsetof(Board, ring))}; }
+  [[nodiscard]] __device__ gpu::Ring ring() const { return {start + -ring_state_floats}; }
   /// The input of a normed product. Attention works here too, while it is free.
   [[nodiscard]] __device__ gpu::Shared normed() const { return start + board_floats; }
   /// The input of a product that adds to the residual; or the block's logits.
   [[nodiscard]] __device__ gpu::Shared unnormed(const Plan& plan) const { return start + plan.unnormed; }
   [[nodiscard]] __device__ gpu::Shared residuals(const Plan& plan) const { return start + plan.residuals; }
 
-  gpu::Shared start;  ///< of the block's shared memory
+  gpu::Shared start;  ///< of the board
   int thread;
 };
 

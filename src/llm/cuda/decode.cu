@@ -17,7 +17,8 @@ template <bool HasRing>
 __global__ void __launch_bounds__(threads_with(HasRing), 1) decode(const __grid_constant__ Decode job) {
   if constexpr (gpu::has_bulk_copies || !HasRing) {
     if (job.progress->ended) return;
-    const Place place{gpu::Shared(gpu::dynamic_shared()).pinned(), static_cast<int>(threadIdx.x)};
+    const Place place{gpu::Shared(gpu::dynamic_shared() + (HasRing ? ring_state_floats : 0)).pinned(),
+                      static_cast<int>(threadIdx.x)};
     if (place.thread < stage_count) {
       const int tasks = job.model.stages[place.thread].count / task_rows(place.thread);
       const int first = ceil_div(tasks * block(), blocks());

@@ -44,7 +44,7 @@ class HeadSplit {
     const gpu::Shared totals = place_.blend_totals(place_.warp()).opaque();
     stopwatch.begin_waiting();
     Briefed::sync();
-    stopwatch.end_waiting(place_);
+    stopwatch.end_waiting();
 
     Blend<Wide> blend;
 #pragma unroll 1
@@ -144,7 +144,7 @@ class HeadSplit {
       pages_[page].key(position_ % Pages::positions, column(pair)) = key;
       pages_[page].value(position_ % Pages::positions, column(pair)) = value;
     }
-    blend.top = gpu::sum_lanes(score);
+    blend.top = gpu::sum_lanes(finite_or_nan(score));
     blend.weight = 1;
     return blend;
   }

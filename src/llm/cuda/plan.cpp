@@ -30,14 +30,14 @@ void add_ring(Plan& plan, const Model& model, int free_bytes) {
   const int page_bytes = page_values * value_bytes(model.cache_type);
   int largest = page_bytes;
   for (int stage = 0; stage < stage_count; ++stage) largest = std::max(largest, task_bytes(model, stage));
-  const auto slot_bytes = [&](int slots) { return free_bytes / slots / 128 * 128; };
+  const auto slot_bytes = [&](int slots) { return (free_bytes - 4 * ring_state_floats) / slots / 128 * 128; };
   // A layer has at least four chunks, and a page must not be fetched before the last token has written to it.
   int slots = model.shape.layers > 1 ? 8 : 4;
   while (slots >= 2 && slot_bytes(slots) < largest) slots /= 2;
   if (slots < 2) return;
   plan.slots = slots;
   plan.slot_floats = slot_bytes(slots) / 4;
-  plan.shared_bytes += slots * slot_bytes(slots);
+  plan.shared_bytes += 4 * ring_state_floats + slots * slot_bytes(slots);
   const auto chunking_for = [&](int bytes) {
     const int tasks = std::min(slot_bytes(slots) / bytes, Chunking::most_tasks);
     return Chunking{tasks, ceil_div(1U << 31, static_cast<unsigned>(tasks))};
@@ -71,11 +71,11 @@ Plan plan_for(const Model& model, gpu::Limits limits) {
                             plan.local_bins + 3 * bins);
   plan.ring = round_up(plan.residuals + most_tasks(output), 32);
   plan.shared_bytes = 4 * plan.ring;
-  const int free_bytes = limits.shared_bytes - static_bytes - plan.shared_bytes;
+  const int free_bytes = limits.shared_bytes - plan.shared_bytes;
   if (free_bytes < 0) {
     throw Error(
         fmt::format("this model's vectors take {} KB of shared memory, and this GPU has {} KB; use the CPU",
-                    ceil_div(plan.shared_bytes + static_bytes, 1 << 10), limits.shared_bytes >> 10));
+                    ceil_div(plan.shared_bytes, 1 << 10), limits.shared_bytes >> 10));
   }
   if (limits.hopper) add_ring(plan, model, free_bytes);
   return plan;

@@ -31,19 +31,19 @@ struct Chunking {
   }
 };
 
-/// What every block has in shared memory before its vectors, and at most apart from them.
-inline constexpr int board_floats = 768, static_bytes = 128;
+/// What every block has in shared memory before its vectors, and what a ring adds before that.
+inline constexpr int board_floats = 512, ring_state_floats = 288;
 
 /// How the blocks share the model.
 struct Plan {
-  /// Where a chunk goes in shared memory, in floats.
+  /// Where a chunk goes, in floats from the board.
   [[nodiscard]] INDWELL_PORTABLE int slot_of(unsigned chunk) const {
     return ring + static_cast<int>(chunk & (slots - 1)) * slot_floats;
   }
 
   int blocks = 0;
   int token_bits = 0;  ///< enough to count the vocabulary
-  /// Where each starts in shared memory, in floats.
+  /// Where each starts, in floats from the board.
   int unnormed = 0, local_bins = 0, residuals = 0, ring = 0;
   int shared_bytes = 0;
   int slots = 0;  ///< of the ring: a power of two, or 0 if there is none

@@ -28,7 +28,7 @@ class Sampler {
     Selection selection(job_, place);
     stopwatch.begin_waiting();
     Briefed::sync();
-    stopwatch.end_waiting(place);
+    stopwatch.end_waiting();
     const Summary all = place.board().summary;
     if (all.top == Summary::not_finite) return Step::not_finite;
     if (job_.sampling.temperature == 0) return static_cast<Token>(all.token);

@@ -7,14 +7,14 @@ namespace indwell::llm::resident {
 /// Charges the time of the grid's first thread to operations, and to waiting.
 class Stopwatch {
  public:
-  __device__ explicit Stopwatch(const Decode& job) : job_(job) {
+  __device__ Stopwatch(const Decode& job, Place place) : job_(job), place_(place) {
     if (on()) laps() = {.cycles = {}, .cycle = gpu::cycles(), .nanosecond = gpu::nanoseconds()};
   }
 
   // These two have no branch, as they stand where the grid waits for every one.
   __device__ void begin_waiting() { gpu::read_cycles_if(threadIdx.x == 0, wait_start_); }
-  __device__ void end_waiting(Place place) {
-    gpu::obey_barrier(place.start.plus_bytes(offsetof(Board, idle)).address());
+  __device__ void end_waiting() {
+    gpu::obey_barrier(place_.start.plus_bytes(offsetof(Board, idle)).address());
     gpu::read_cycles_if(threadIdx.x == 0, wait_end_);
   }
 
@@ -42,15 +42,13 @@ class Stopwatch {
   }
 
  private:
-  struct Laps {
-    unsigned cycles[operation_count], cycle, nanosecond;
-  };
-  __device__ static Laps& laps() { return gpu::static_shared<Laps>(); }
+  [[nodiscard]] __device__ Laps& laps() const { return place_.board().laps; }
   [[nodiscard]] __device__ bool on() const {
     return __builtin_expect(job_.profile && block() == 0 && threadIdx.x == 0, false);
   }
 
   const Decode& job_;
+  Place place_;
   unsigned wait_start_ = 0, wait_end_ = 0;
 };
 

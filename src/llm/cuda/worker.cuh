@@ -12,7 +12,7 @@ template <bool HasRing>
 class Worker {
  public:
   __device__ Worker(const Decode& job, Place place)
-      : job_(job), model_(job.model), place_(place), sampler_(job), stopwatch_(job) {}
+      : job_(job), model_(job.model), place_(place), sampler_(job), stopwatch_(job, place) {}
 
   __device__ void run() {
     Token token = job_.progress->token;
@@ -149,7 +149,7 @@ class Worker {
 
   __device__ void meet() {
     Workers::sync();
-    stopwatch_.end_waiting(place_);
+    stopwatch_.end_waiting();
   }
 
   [[nodiscard]] __device__ float4 collect_unit(const unsigned* mail, int unit) const {

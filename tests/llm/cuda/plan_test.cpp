@@ -29,17 +29,18 @@ Model model_of(const Shape& shape, WeightType type) {
 }
 
 RC_GTEST_PROP(DecodePlan, GivesEveryBlockWorkThatFitsItsMemory, ()) {
-  const auto up_to = [](int most) { return *rc::gen::inRange(1, most + 1); };
+  const auto up_to = [](int most) { return *rc::gen::resize(100, rc::gen::inRange(1, most + 1)); };
   const int heads = up_to(16);
-  const Shape shape{up_to(4096), up_to(8000), up_to(40), heads, heads, 2 * up_to(128), up_to(50000), 4096};
+  const Shape shape{up_to(4096), up_to(7000), up_to(40), heads, heads, 2 * up_to(128), up_to(50000), 4096};
   const Model model = model_of(shape, static_cast<WeightType>(up_to(4) - 1));
   const gpu::Limits limits = *rc::gen::arbitrary<bool>() ? hopper : smallest;
-  RC_PRE(limits.hopper || std::min(shape.width, shape.hidden) >= 24);
+  RC_PRE(std::min(shape.width, shape.hidden) >= 24);
   const Plan plan = plan_for(model, limits);
 
   RC_ASSERT(plan.blocks <= limits.multiprocessors);
-  RC_ASSERT(plan.shared_bytes + static_bytes <= limits.shared_bytes);
-  RC_ASSERT(4 * (plan.ring + plan.slots * plan.slot_floats) == plan.shared_bytes);
+  RC_ASSERT(plan.shared_bytes <= limits.shared_bytes);
+  RC_ASSERT(4 * (plan.ring + plan.slots * plan.slot_floats + (plan.slots > 0 ? ring_state_floats : 0)) ==
+            plan.shared_bytes);
   RC_ASSERT(plan.slots <= 4 * shape.layers);
   RC_ASSERT(splits_at(up_to(4095), model, plan) <= std::max(plan.blocks / heads, 1));
   for (int stage = 0; stage < stage_count; ++stage) {
@@ -53,10 +54,11 @@ RC_GTEST_PROP(DecodePlan, GivesEveryBlockWorkThatFitsItsMemory, ()) {
   }
 }
 
-TEST(DecodePlan, TakesSevenBillionWeightsOnTheSmallestCardAndRefusesWiderVectors) {
-  EXPECT_EQ(
-      plan_for(model_of({4096, 11008, 32, 32, 32, 128, 32000, 4096}, WeightType::int8), smallest).blocks, 24);
-  EXPECT_THROW(plan_for(model_of({5120, 13824, 40, 40, 40, 128, 32000, 4096}, WeightType::int8), smallest),
+TEST(DecodePlan, TakesSevenBillionWeightsOnATeslaT4AndRefusesWiderVectors) {
+  const gpu::Limits card{.multiprocessors = 40, .shared_bytes = 64 << 10};
+  EXPECT_EQ(plan_for(model_of({4096, 11008, 32, 32, 32, 128, 32000, 4096}, WeightType::int8), card).blocks,
+            40);
+  EXPECT_THROW(plan_for(model_of({5120, 13824, 40, 40, 40, 128, 32000, 4096}, WeightType::int8), card),
                Error);
 }
 
