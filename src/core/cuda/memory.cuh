@@ -46,12 +46,14 @@ __device__ __forceinline__ void add_async(float* global, Vector terms) {
 /// result.
 template <class T>
 __device__ __forceinline__ T opaque(T value) {
-  if constexpr (sizeof(T) == 8) {
-    asm volatile("" : "+l"(value));
-  } else {
-    asm volatile("" : "+r"(value));
-  }
+  asm volatile("" : "+r"(value));
   return value;
+}
+
+template <class T>
+__device__ __forceinline__ T* opaque(T* pointer) {
+  asm volatile("" : "+l"(pointer));
+  return pointer;
 }
 
 /// A place in shared memory, moved in floats. With a pointer, the compiler works out the address again for

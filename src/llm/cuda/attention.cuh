@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cfloat>
+#include <numbers>
 
 #include "core/cuda/exchange.cuh"
 #include "llm/cuda/rows.cuh"
@@ -73,7 +74,7 @@ __device__ __forceinline__ void with_pages(const Model& model, const Cache& cach
 
 /// What to multiply a query by, so that its scores are exponents of 2.
 __device__ __forceinline__ float query_scale(int head_size) {
-  return 1.44269504F * rsqrtf(static_cast<float>(head_size));
+  return std::numbers::log2e_v<float> * rsqrtf(static_cast<float>(head_size));
 }
 
 /// The score of a key that has overflowed the cache must spoil the result, even where it is minus infinity.
@@ -86,7 +87,7 @@ struct Blend {
 
   /// Adds a page's first `present` positions.
   template <class Pages>
-  __device__ void add(const float4 (&query)[4], const typename Pages::Part& part, int lane, int present) {
+  __device__ void add(const float4 (&query)[4], const Pages::Part& part, int lane, int present) {
     float4 products{};
 #pragma unroll
     for (int quarter = 0; quarter < 4; ++quarter) {

@@ -15,6 +15,7 @@ using Workers = gpu::Team<1, worker_threads>;
 // The workers and the courier hand over to each other: one side arrives, and the other waits.
 using Briefed = gpu::Team<2, worker_threads + 32>;  ///< the courier has left a query, or all blocks' summary
 using Worked = gpu::Team<3, worker_threads + 32>;   ///< the workers have left their blends, or summaries
+using Joined = gpu::Team<5, worker_threads + 32>;   ///< the courier has read the blends
 using Sampled = gpu::Team<4, worker_threads + 32>;
 
 __device__ __forceinline__ int block() { return static_cast<int>(blockIdx.x); }

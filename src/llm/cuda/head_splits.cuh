@@ -65,6 +65,7 @@ class HeadSplit {
     for (int pair = 0; pair < Wide; ++pair) (sums + 64 * pair).store(blend.sums[pair]);
     if (lane == 0) totals.store(float2{blend.top, blend.weight});
     Worked::arrive();
+    Joined::sync();
     stopwatch.charge(Operation::attention);
   }
 
@@ -82,6 +83,7 @@ class HeadSplit {
     Worked::sync();
     blend.template join<worker_warps>(
         totals.load2(), [&](int warp, int pair) { return (sums + 64 * (warp * Wide + pair)).load2(); });
+    Joined::arrive();
     if (split_ + 1 < job_.splits()) return post_blend(blend, round);
     if (job_.split_shift > 0) join_splits(blend, round);
     blend.scale(__fdividef(1, blend.weight));
@@ -92,7 +94,7 @@ class HeadSplit {
   }
 
  private:
-  using Part = typename Pages::Part;
+  using Part = Pages::Part;
   static constexpr int Wide = Pages::wide;
 
   [[nodiscard]] __device__ int column(int pair) const { return Pages::value_column(place_.lane(), pair); }

@@ -70,7 +70,8 @@ __device__ __forceinline__ void multiply(const Decode& job, Place place, Feed<Ha
       multiply_rows<decltype(type)::value>(rows, parcel.data, inputs, place.lane(), parts);
       finish(parts);
       parcel.release();
-      if ((task += worker_warps) >= share.count) break;
+      task += worker_warps;
+      if (task >= share.count) break;
       parcel = parcel_of(task, lane_bytes);
       finish = prepare(task, share.first);
     }

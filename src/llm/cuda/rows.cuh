@@ -27,8 +27,8 @@ struct Pair {
     if constexpr (Type == WeightType::float32) {
       bits = values;
     } else {
-      const __half2 narrow = __float22half2_rn(values);
-      memcpy(&bits, &narrow, sizeof(bits));
+      const __half2_raw narrow = __float22half2_rn(values);
+      bits = narrow.x | unsigned{narrow.y} << 16;
     }
   }
 
