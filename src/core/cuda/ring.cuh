@@ -99,8 +99,8 @@ class RingFiller {
   }
 
  private:
-  /// A little more than a multiprocessor's share of an H100's memory. 40 and 80 do about as well.
-  static constexpr int unhurried_cycles_a_kilobyte = 60;
+  /// About a multiprocessor's share of an H100's memory bandwidth.
+  static constexpr int unhurried_cycles_a_kilobyte = 80;
 
   [[nodiscard]] __device__ unsigned halfway() const { return pushed_ - slots_ / 2; }
 

@@ -12,8 +12,8 @@ namespace {
 
 /// A block with less of the model than this only makes the others wait.
 constexpr double least_block_bytes = 32 << 10;
-/// What stays in the L2 cache from token to token. Of an H100's 50 MB, 12 to 20 do best.
-constexpr double cached_bytes = 16e6;
+/// What stays in the L2 cache from token to token. Of an H100's 50 MB, 8 to 12 do best.
+constexpr double cached_bytes = 10e6;
 /// A block attends to this much of the cache in less time than it takes to join splits.
 constexpr int most_unsplit_bytes = 64 << 10;
 
