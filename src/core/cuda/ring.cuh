@@ -67,8 +67,7 @@ class RingFiller {
 
   [[nodiscard]] __device__ unsigned next() const { return pushed_; }
 
-  /// Copies the next chunk to its slot. Returns false if the ring has been
-  /// closed.
+  /// Copies the next chunk to its slot. Returns false if the ring has been closed.
   __device__ bool push(Shared slot, int readers, Source source) {
     // Before the first chunks, these are waits for round -1.
     while (!ring_.emptied(pushed_ - slots_).ended(Ring::round_of(pushed_ - slots_))) {

@@ -4,9 +4,9 @@
 namespace indwell::gpu {
 
 #if __CUDA_ARCH__ >= 900
-inline constexpr bool has_bulk_copies = true;
+inline constexpr bool has_mailboxes = true;
 #else
-inline constexpr bool has_bulk_copies = false;
+inline constexpr bool has_mailboxes = false;
 #endif
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL

@@ -5,6 +5,7 @@
 #include "core/cuda/memory.cuh"
 #include "core/cuda/reduce.cuh"
 #include "core/cuda/ring.cuh"
+#include "core/cuda/target.cuh"
 #include "llm/cuda/decode.hpp"
 #include "llm/engine.hpp"
 
@@ -12,11 +13,24 @@ namespace indwell::llm::resident {
 
 using Workers = gpu::Team<1, worker_threads>;
 
-// The workers and the courier hand over to each other: one side arrives, and the other waits.
-using Briefed = gpu::Team<2, worker_threads + 32>;  ///< the courier has left a query, or all blocks' summary
-using Worked = gpu::Team<3, worker_threads + 32>;   ///< the workers have left their blends, or summaries
-using Joined = gpu::Team<5, worker_threads + 32>;   ///< the courier has read the blends
-using Sampled = gpu::Team<4, worker_threads + 32>;
+// The courier arrives at these, and the workers wait.
+using Briefed = gpu::Team<2, worker_threads + 32>;  ///< it has left a query, or all blocks' summary
+using Joined = gpu::Team<3, worker_threads + 32>;   ///< it has read their blends
+
+/// The other way round. On Hopper it is a mailbox, since compute-sanitizer takes a barrier at which several
+/// warps arrive without waiting for a race.
+template <int Id>
+struct Handover {
+  __device__ void open() const { mailbox.open(worker_threads); }
+  __device__ void give() const { gpu::has_mailboxes ? mailbox.signal() : Barrier::arrive(); }
+  /// Rounds count from 0.
+  __device__ void take(int round) const {
+    gpu::has_mailboxes ? mailbox.wait_in_block(round) : Barrier::sync();
+  }
+
+  using Barrier = gpu::Team<Id, worker_threads + 32>;
+  gpu::Mailbox mailbox;
+};
 
 __device__ __forceinline__ int block() { return static_cast<int>(blockIdx.x); }
 __device__ __forceinline__ int blocks() { return static_cast<int>(gridDim.x); }
@@ -79,6 +93,7 @@ struct alignas(128) Board {
   Token token;
   int idle;  ///< never written
   Laps laps;
+  unsigned long long worked, sampled;
 };
 static_assert(sizeof(Board) == 4 * board_floats && gpu::Ring::floats <= ring_state_floats);
 
@@ -96,6 +111,14 @@ struct Place {
   [[nodiscard]] __device__ gpu::Shared query() const { return start.plus_bytes(offsetof(Board, query)); }
   [[nodiscard]] __device__ gpu::Shared blend_totals(int warp) const {
     return start.plus_bytes(offsetof(Board, blend_totals)) + 2 * warp;
+  }
+  /// The workers have left their blends, or their summaries.
+  [[nodiscard]] __device__ Handover<4> worked() const {
+    return {{start.plus_bytes(offsetof(Board, worked))}};
+  }
+  /// They have left the token.
+  [[nodiscard]] __device__ Handover<5> sampled() const {
+    return {{start.plus_bytes(offsetof(Board, sampled))}};
   }
   [[nodiscard]] __device__ gpu::Ring ring() const { return {start + -ring_state_floats}; }
   /// The input of a normed product. Attention works here too, while it is free.

@@ -7,10 +7,10 @@
 namespace indwell::llm::resident {
 
 /// Joins the workers' summaries, and then those of all blocks.
-__device__ __forceinline__ Summary share_summaries(const Decode& job, Place place, int round) {
+__device__ __forceinline__ Summary share_summaries(const Decode& job, Place place, int round, int handover) {
   const int lane = place.lane();
   unsigned* mail = gpu::opaque(job.mail.summaries + 4 * block() + lane);
-  Worked::sync();
+  place.worked().take(handover);
   const Summary mine = Summary(place.board().summaries[lane % worker_warps]).of_warp();
   // The token's word carries the bit that posting takes from the top.
   const unsigned word = lane == 0   ? mine.top
@@ -40,19 +40,20 @@ __device__ __forceinline__ Summary share_summaries(const Decode& job, Place plac
 }
 
 __device__ __forceinline__ void run_courier(const Decode& job, Place place) {
-  int round = 0, samples = 0;
+  int round = 0, samples = 0, handovers = 0;
 #pragma unroll 1
   for (int position = job.first; position < job.end; ++position) {
 #pragma unroll 1
     for (int layer = 0; layer < job.model.shape.layers; ++layer) {
       ++round;
-      for_each_split(job, place.fresh(), layer, position, [&](const auto& split) { split.deliver(round); });
+      for_each_split(job, place.fresh(), layer, position,
+                     [&](const auto& split) { split.deliver(round, handovers++); });
     }
     if (!job.samples(position)) continue;
-    const Summary summary = share_summaries(job, place.fresh(), ++samples);
+    const Summary summary = share_summaries(job, place.fresh(), samples + 1, handovers++);
     if (place.lane() == 0) place.board().summary = summary;
     Briefed::arrive();
-    Sampled::sync();
+    place.sampled().take(samples++);
     if (ends(job, place.board().token)) return;
   }
 }

@@ -4,7 +4,6 @@
 // all blocks as posted words, so there is no grid barrier: a block's workers meet once a stage, when its
 // input is in shared memory, where two vectors take turns. On Hopper one more warp streams the block's
 // weights into a ring, ahead of every dependency.
-#include "core/cuda/target.cuh"
 #include "llm/cuda/courier.cuh"
 #include "llm/cuda/worker.cuh"
 
@@ -15,7 +14,7 @@ constexpr int threads_with(bool ring) { return worker_threads + (ring ? 64 : 32)
 
 template <bool HasRing>
 __global__ void __launch_bounds__(threads_with(HasRing), 1) decode(const __grid_constant__ Decode job) {
-  if constexpr (gpu::has_bulk_copies || !HasRing) {
+  if constexpr (gpu::has_mailboxes || !HasRing) {
     if (job.progress->ended) return;
     const Place place{gpu::Shared(gpu::dynamic_shared() + (HasRing ? ring_state_floats : 0)).pinned(),
                       static_cast<int>(threadIdx.x)};
@@ -25,6 +24,10 @@ __global__ void __launch_bounds__(threads_with(HasRing), 1) decode(const __grid_
       place.board().shares[place.thread] = {first, ceil_div(tasks * (block() + 1), blocks()) - first};
     }
     if (HasRing && place.thread < gpu::Ring::turns) place.ring().open();
+    if (place.thread == 0) {
+      place.worked().open();
+      place.sampled().open();
+    }
     __syncthreads();
 
     // The shuffle tells the compiler that a warp stays together.

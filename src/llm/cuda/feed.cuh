@@ -51,6 +51,7 @@ static_assert(Chunking::most_tasks <= gpu::Ring::most_readers);
 __device__ __forceinline__ void fill_ring(const Decode& job, Place place) {
   const Plan& plan = job.plan;
   gpu::RingFiller filler(place.ring(), plan.slots);
+  // A fraction cannot be zero.
   const gpu::Retention of_layers(1e-3F), of_classifier(plan.cached_fraction);
   bool open = true;
   const auto push = [&](const Chunking& chunking, const Tasks& tasks, gpu::Retention retention) {

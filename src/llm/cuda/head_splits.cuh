@@ -64,12 +64,12 @@ class HeadSplit {
 #pragma unroll
     for (int pair = 0; pair < Wide; ++pair) (sums + 64 * pair).store(blend.sums[pair]);
     if (lane == 0) totals.store(float2{blend.top, blend.weight});
-    Worked::arrive();
+    place_.worked().give();
     Joined::sync();
     stopwatch.charge(Operation::attention);
   }
 
-  __device__ void deliver(int round) const {
+  __device__ void deliver(int round, int handover) const {
     const Shape& shape = job_.model.shape;
     const gpu::Shared sums = sums_of(0).opaque();
     const gpu::Shared totals = place_.blend_totals(place_.lane() % worker_warps).opaque();
@@ -80,7 +80,7 @@ class HeadSplit {
                                             : 4 * job_.model.stages[output].units - head_ * shape.head_size);
     Blend<Wide> blend = receive_newest(round);
 
-    Worked::sync();
+    place_.worked().take(handover);
     blend.template join<worker_warps>(
         totals.load2(), [&](int warp, int pair) { return (sums + 64 * (warp * Wide + pair)).load2(); });
     Joined::arrive();

@@ -32,7 +32,7 @@ class Worker {
         token = sampler_.sample(place_.fresh(), stopwatch_);
         ended = ends(job_, token);
         if (place_.thread == 0) place_.board().token = token;
-        Sampled::arrive();
+        place_.sampled().give();
         stopwatch_.charge(Operation::sampling);
       }
       volatile Report& report = job_.reports[position_ - job_.first];
@@ -143,7 +143,7 @@ class Worker {
     if (job_.logits != nullptr) return Workers::sync();
     summary = summary.of_warp();
     if (place.lane() == 0) place.board().summaries[place.warp()] = summary;
-    Worked::arrive();
+    place.worked().give();
     stopwatch_.charge(Operation::classifier);
   }
 
