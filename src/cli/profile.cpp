@@ -12,6 +12,8 @@ namespace indwell::cli {
 namespace {
 
 constexpr int bar_width = 30;
+/// From this share of the bandwidth limit on, whoever is waited for is waiting for memory.
+constexpr double saturated_percent = 80;
 
 struct Bottleneck {
   std::string_view key;
@@ -19,7 +21,8 @@ struct Bottleneck {
 };
 
 /// The five products count as one, as the same things speed them all up.
-Bottleneck find_bottleneck(const OperationTimes& times) {
+Bottleneck find_bottleneck(const Breakdown& breakdown) {
+  const OperationTimes& times = breakdown.mean;
   const double products = in_products(times);
   std::size_t largest_product = 0, largest_other = static_cast<std::size_t>(Operation::attention);
   for (std::size_t part = 0; part < times.size(); ++part) {
@@ -30,8 +33,15 @@ Bottleneck find_bottleneck(const OperationTimes& times) {
   const auto sentence = [&](std::string_view what) {
     return fmt::format("Bottleneck: {}, at {:.0f}% of a token's time", what, 100 * share);
   };
-  if (products < times[largest_other])
+  if (products < times[largest_other]) {
+    if (static_cast<Operation>(largest_other) == Operation::waiting &&
+        breakdown.mean_percent_of_limit >= saturated_percent) {
+      return {"bandwidth",
+              fmt::format("Bottleneck: memory bandwidth, at {:.0f}% of its limit; the waiting is for weights",
+                          breakdown.mean_percent_of_limit)};
+    }
     return {operation_names[largest_other].key, sentence(operation_names[largest_other].label)};
+  }
   const std::string_view label = operation_names[largest_product].label;
   return {"products", fmt::format("{}, led by the {}", sentence("matrix products"),
                                   label.substr(0, label.find(", fused")))};
@@ -49,7 +59,7 @@ std::string chart(const Breakdown& breakdown) {
     text += fmt::format("  {:<48} {:>9.1f} {:>5.1f}%  {:█<{}}\n", operation_names[part].label,
                         1e6 * times[part], 100 * times[part] / total(times), "", length);
   }
-  return text + find_bottleneck(times).sentence;
+  return text + find_bottleneck(breakdown).sentence;
 }
 
 /// Whole numbers as they are, and others to at least four digits.
@@ -92,6 +102,7 @@ Breakdown Breakdown::of(std::span<const ProfiledToken> tokens) {
     if (row.warm_up && result.warm) continue;
     for (std::size_t part = 0; part < operation_count; ++part)
       result.mean[part] += row.token.times[part] / result.tokens;
+    result.mean_percent_of_limit += row.percent_of_limit / result.tokens;
     result.mean_bytes += row.bytes / result.tokens;
   }
   return result;
@@ -120,7 +131,7 @@ Json ProfileReport::json() const {
   report["measured_tokens"] = breakdown.tokens;
   for (std::size_t part = 0; part < operation_count; ++part)
     report["operations_us"][operation_names[part].key] = 1e6 * breakdown.mean[part];
-  report["bottleneck"] = total(breakdown.mean) > 0 ? Json(find_bottleneck(breakdown.mean).key) : Json();
+  report["bottleneck"] = total(breakdown.mean) > 0 ? Json(find_bottleneck(breakdown).key) : Json();
   return report;
 }
 

@@ -1,6 +1,8 @@
 // A generation's profile: its file, and how it is shown.
 #pragma once
 
+#include <cmath>
+
 #include "cli/command.hpp"
 #include "io/file.hpp"
 
@@ -29,8 +31,9 @@ inline constexpr std::array<OperationName, operation_count> operation_names{{
 struct ProfiledToken {
   GeneratedToken token;
   bool warm_up = false;
-  double wall_seconds = 0;  ///< since the last token reached the host, or since the start
-  double bytes = 0;         ///< of weights and cache that it needs
+  double wall_seconds = 0;        ///< since the last token reached the host, or since the start
+  double bytes = 0;               ///< of weights and cache that it needs
+  double percent_of_limit = NAN;  ///< its bandwidth, of the device's
 };
 
 double total(const OperationTimes& times);
@@ -41,14 +44,14 @@ struct Breakdown {
   int tokens = 0;
   bool warm = true;
   OperationTimes mean = {};
-  double mean_bytes = 0;
+  double mean_bytes = 0, mean_percent_of_limit = 0;
 
   static Breakdown of(std::span<const ProfiledToken> tokens);
 };
 
 /// A row for each token.
 void write_profile(io::OutputFile& file, std::span<const ProfiledToken> tokens);
-/// Gives back only what a `Breakdown`'s times need.
+/// Gives back only what the chart needs.
 std::vector<ProfiledToken> read_profile(const std::filesystem::path& path, const ReadOptions& options,
                                         const RunOptions& run);
 

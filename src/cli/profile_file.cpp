@@ -10,7 +10,7 @@
 namespace indwell::cli {
 namespace {
 
-constexpr std::string_view warm_up_column = "warm_up";
+constexpr std::string_view warm_up_column = "warm_up", limit_column = "percent_of_limit";
 
 std::string column_of(const OperationName& operation) { return fmt::format("{}_us", operation.key); }
 
@@ -42,8 +42,8 @@ std::size_t want(io::TableFile& file, std::string_view name) {
 
 void write_profile(io::OutputFile& file, std::span<const ProfiledToken> tokens) {
   io::CsvWriter writer(file);
-  for (const auto name :
-       spelt("position", "token", "text", warm_up_column, "wall_us", "device_us", "gb_per_second"))
+  for (const auto name : spelt("position", "token", "text", warm_up_column, "wall_us", "device_us",
+                               "gb_per_second", limit_column))
     writer.field(name);
   for (const OperationName& operation : operation_names) writer.field(column_of(operation));
   writer.end_row();
@@ -52,7 +52,7 @@ void write_profile(io::OutputFile& file, std::span<const ProfiledToken> tokens) 
   const auto two_decimals = [&](double value) {
     writer.field(std::isfinite(value) ? fmt::format("{:.2f}", value) : "");
   };
-  for (const auto& [token, warm_up, wall_seconds, bytes] : tokens) {
+  for (const auto& [token, warm_up, wall_seconds, bytes, percent_of_limit] : tokens) {
     writer.field(std::to_string(token.position));
     writer.field(std::to_string(token.id));
     writer.text(escaped(token.text));
@@ -60,6 +60,7 @@ void write_profile(io::OutputFile& file, std::span<const ProfiledToken> tokens) 
     two_decimals(1e6 * wall_seconds);
     two_decimals(1e6 * total(token.times));
     two_decimals(1e-9 * bytes / total(token.times));
+    two_decimals(percent_of_limit);
     for (const double seconds : token.times) two_decimals(1e6 * seconds);
     writer.end_row();
   }
@@ -70,6 +71,7 @@ std::vector<ProfiledToken> read_profile(const std::filesystem::path& path, const
                                         const RunOptions& run) {
   io::Expectation expected{.names = {std::string(warm_up_column)}};
   for (const OperationName& operation : operation_names) expected.names.push_back(column_of(operation));
+  expected.names.emplace_back(limit_column);
   io::TableFile file(path, options, run, expected);
   for (io::ColumnPlan& plan : file.plans()) plan.wanted = false;
   std::vector<std::size_t> columns;
@@ -87,6 +89,7 @@ std::vector<ProfiledToken> read_profile(const std::filesystem::path& path, const
           fmt::format("row {} of {} has no number from 0 up for '{}'; correct or delete that row", row + 1,
                       file.name(), column.name));
     };
+    tokens[row].percent_of_limit = table.columns[columns.back()].number(row);  // It may be missing.
     tokens[row].warm_up = cell(0) != 0;
     for (std::size_t part = 0; part < operation_count; ++part)
       tokens[row].token.times[part] = 1e-6 * cell(part + 1);

@@ -60,16 +60,6 @@ std::optional<std::string> Profiler::add(const GeneratedToken& token, const Arri
 
 ProfileReport Profiler::finish(std::span<const Token> prompt, GenerateOptions options,
                                const Arrivals& arrivals) {
-  write_profile(file_, tokens_);
-  options.max_tokens = std::max(options.max_tokens + static_cast<int>(prompt.size()) - 1, 1);
-  options.stop = options.profile = false;
-  const Section power = sustained(prompt.first(1), options);
-  const Breakdown breakdown = Breakdown::of(tokens_);
-  return {{speed(breakdown, prompt.size(), arrivals), power}, breakdown};
-}
-
-Section Profiler::speed(const Breakdown& breakdown, std::size_t prompt_length,
-                        const Arrivals& arrivals) const {
   double limit = 0;
   std::string problem;
   try {
@@ -77,6 +67,18 @@ Section Profiler::speed(const Breakdown& breakdown, std::size_t prompt_length,
   } catch (const Error& cause) {
     problem = fmt::format("The bandwidth limit was not measured: {}", cause.what());
   }
+  for (ProfiledToken& row : tokens_)
+    row.percent_of_limit = 100 * row.bytes / total(row.token.times) / (limit > 0 ? limit : NAN);
+  write_profile(file_, tokens_);
+  options.max_tokens = std::max(options.max_tokens + static_cast<int>(prompt.size()) - 1, 1);
+  options.stop = options.profile = false;
+  const Section power = sustained(prompt.first(1), options);
+  const Breakdown breakdown = Breakdown::of(tokens_);
+  return {{speed(breakdown, prompt.size(), arrivals, limit, problem), power}, breakdown};
+}
+
+Section Profiler::speed(const Breakdown& breakdown, std::size_t prompt_length, const Arrivals& arrivals,
+                        double limit, const std::string& problem) const {
   const double seconds = total(breakdown.mean);
   const double achieved = ratio(breakdown.mean_bytes, seconds).value_or(0);
   const Breakdown cold = Breakdown::of(std::span(tokens_).first(std::min(arrivals.count, warm_up_tokens)));

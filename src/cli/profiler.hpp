@@ -39,8 +39,8 @@ class Profiler {
 
  private:
   [[nodiscard]] Section sustained(std::span<const Token> prompt, const GenerateOptions& options);
-  [[nodiscard]] Section speed(const Breakdown& breakdown, std::size_t prompt_length,
-                              const Arrivals& arrivals) const;
+  [[nodiscard]] Section speed(const Breakdown& breakdown, std::size_t prompt_length, const Arrivals& arrivals,
+                              double limit, const std::string& problem) const;
 
   LanguageModel model_;
   RunOptions run_;

@@ -182,6 +182,8 @@ def test_the_profiles_figures_follow_from_its_rows(cli, babble, device):
     read = 4 * (WEIGHTS + 2 * 8 * rows["position"][8:].mean())
     assert 1e3 * profile["gb_per_second"] * profile["us_per_token"] == pytest.approx(read)
     assert 1 < profile["limit_gb_per_second"] < 20_000
+    shares = 100 * rows["gb_per_second"] / profile["limit_gb_per_second"]
+    assert list(rows["percent_of_limit"]) == pytest.approx(list(shares), abs=0.6)
     assert 1e9 * profile["gops"] == pytest.approx(2 * WEIGHTS * profile["sustained_tokens_per_second"])
     again = json.loads(cli("profile", "new/folder", "--json"))
     assert again["operations_us"] == pytest.approx(profile["operations_us"], abs=0.01)
@@ -196,16 +198,23 @@ def test_the_profiles_figures_follow_from_its_rows(cli, babble, device):
 
 
 @pytest.mark.parametrize(
-    ("times", "verdict"),
+    ("times", "percent", "verdict"),
     [
-        ([2.5, 9, 2, 3, 2, 1, 0.25, 0.25], "matrix products, at 52% of a token's time, led by the gate, up"),
-        ([1.5, 12, 1, 1, 1, 1, 0.5, 2], "attention, at 60%"),
-        ([1.5, 2, 1, 1, 1, 1, 0.5, 12], "waiting for other blocks or threads, at 60%"),
+        (
+            [2.5, 9, 2, 3, 2, 1, 0.25, 0.25],
+            90,
+            "matrix products, at 52% of a token's time, led by the gate, up",
+        ),
+        ([1.5, 12, 1, 1, 1, 1, 0.5, 2], 90, "attention, at 60%"),
+        ([1.5, 2, 1, 1, 1, 1, 0.5, 12], 40, "waiting for other blocks or threads, at 60%"),
+        ([1.5, 2, 1, 1, 1, 1, 0.5, 12], None, "waiting for other blocks or threads, at 60%"),
+        ([1.5, 2, 1, 1, 1, 1, 0.5, 12], 86, "memory bandwidth, at 86% of its limit"),
     ],
 )
-def test_a_profile_is_charted_after_a_spreadsheet_has_saved_it(cli, times, verdict):
+def test_a_profile_is_charted_after_a_spreadsheet_has_saved_it(cli, times, percent, verdict):
     rows = pd.DataFrame([[1, *[900] * 8], [0, *times], [0, *times]])
     rows.columns = ["warm_up", *(f"{name}_us" for name in OPERATIONS)]
+    rows["percent_of_limit"] = percent
     rows.to_csv("plain.csv", index=False)
     saved = rows.rename(columns=str.upper).iloc[::-1, ::-1].to_csv(sep=";", decimal=",", index=False)
     Path("saved.csv").write_text("My profile\n\n" + saved, encoding="utf-8-sig", newline="\r\n")

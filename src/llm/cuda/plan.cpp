@@ -55,7 +55,7 @@ void add_ring(Plan& plan, const Model& model, int free_bytes) {
 
 Plan plan_for(const Model& model, gpu::Limits limits) {
   Plan plan;
-  // With 128 blocks an H100 takes a tenth less time than with 132, among which rows divide unevenly.
+  // With 128 blocks an H100 takes up to a fifth less time than with 132, among which rows divide unevenly.
   const int most_blocks =
       limits.multiprocessors > 64 ? limits.multiprocessors / 8 * 8 : limits.multiprocessors;
   plan.blocks = static_cast<int>(std::clamp<double>(model.token_bytes() / least_block_bytes, 1, most_blocks));
