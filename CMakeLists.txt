@@ -73,6 +73,10 @@ if(INDWELL_TESTS)
     target_include_directories(indwell_tests PRIVATE tests)
     # Tests compile in half the time at -O1, and the code that they test is optimised in the library.
     target_compile_options(indwell_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+    if(INDWELL_SANITIZE) # Instrumented, they compile slowly even so. Their references stay optimised.
+      list(FILTER test_sources INCLUDE REGEX "_test\\.cpp$")
+      set_source_files_properties(${test_sources} PROPERTIES COMPILE_OPTIONS -O0)
+    endif()
     target_link_libraries(indwell_tests PRIVATE indwell_bench GTest::gtest GTest::gtest_main rapidcheck)
     add_test(NAME indwell_tests COMMAND indwell_tests)
     set_tests_properties(indwell_tests PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
