@@ -15,6 +15,8 @@
 namespace indwell {
 
 INDWELL_PORTABLE float select(bool condition, float yes, float no) { return condition ? yes : no; }
+INDWELL_PORTABLE float fma(float a, float b, float c) { return ::fmaf(a, b, c); }
+INDWELL_PORTABLE double fma(double a, double b, double c) { return ::fma(a, b, c); }
 INDWELL_PORTABLE float abs(float x) { return ::fabsf(x); }
 INDWELL_PORTABLE float sqrt(float x) { return ::sqrtf(x); }
 INDWELL_PORTABLE float exp(float x) { return ::expf(x); }
