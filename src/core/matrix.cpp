@@ -1,7 +1,6 @@
 #include "indwell/matrix.hpp"
 
 #include <fmt/format.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <atomic>
@@ -10,6 +9,7 @@
 #include <span>
 
 #include "core/gpu.hpp"
+#include "core/host_memory.hpp"
 #include "core/placement.hpp"
 #include "core/portable.hpp"
 #include "core/threads.hpp"
@@ -18,7 +18,6 @@
 namespace indwell {
 namespace {
 
-constexpr std::size_t cache_line = 64, huge_page = std::size_t{2} << 20;
 constexpr std::int64_t most_values = std::int64_t{1} << 60;
 
 bool finite_values(std::span<const float> values) {
@@ -40,12 +39,8 @@ Matrix::Matrix(std::int64_t rows, std::int64_t cols, Device device) : rows_(rows
     if constexpr (gpu::built) data_ = {gpu::allocate(count, device), gpu::release};
     return;
   }
-  const std::size_t alignment = count * sizeof(float) < huge_page ? cache_line : huge_page;
-  const std::size_t bytes = round_up(count * sizeof(float), alignment);
-  data_ = {static_cast<float*>(std::aligned_alloc(alignment, bytes)), std::free};
+  data_ = {static_cast<float*>(allocate_on_host(count * sizeof(float))), std::free};
   if (!data_) throw Error(fmt::format("out of memory for {} x {} values; use less data", rows, cols));
-  // Huge pages fault less often, and spread evenly over the caches.
-  if (alignment == huge_page) madvise(data_.get(), bytes, MADV_HUGEPAGE);
 }
 
 Matrix Matrix::copy_of(MatrixView source, Device device, [[maybe_unused]] void* stream) {
