@@ -156,6 +156,13 @@ class Shared {
     asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(address_), "f"(v.x), "f"(v.y), "f"(v.z),
                  "f"(v.w));
   }
+  template <class T>
+  __device__ void store_record(const T& record) const {
+    float4 parts[sizeof(T) / 16];
+    memcpy(parts, &record, sizeof(T));
+#pragma unroll
+    for (unsigned i = 0; i < sizeof(T) / 16; ++i) (*this + 4 * static_cast<int>(i)).store(parts[i]);
+  }
   template <int Count>
   __device__ void store(const float (&v)[Count]) const {
     if constexpr (Count == 1) store(v[0]);

@@ -84,7 +84,7 @@ Scope::Scope(Device device, void* stream) : device_(device), stream_(static_cast
 }
 
 Scope::~Scope() {
-  for (void* data : workspace_) cudaFreeAsync(data, stream_);
+  workspace_.clear();
   if (previous_device_ != device_.index) cudaSetDevice(previous_device_);
 }
 
@@ -95,6 +95,15 @@ Limits Scope::limits() const {
   return {std::min(real.multiprocessors, smallest_card.multiprocessors), smallest_card.shared_bytes};
 }
 
+std::size_t Scope::free_bytes() const {
+  std::size_t free = 0, total = 0;
+  check(cudaMemGetInfo(&free, &total));
+  std::uint64_t reserved = 0, used = 0;
+  check(cudaMemPoolGetAttribute(card(device_.index).pool, cudaMemPoolAttrReservedMemCurrent, &reserved));
+  check(cudaMemPoolGetAttribute(card(device_.index).pool, cudaMemPoolAttrUsedMemCurrent, &used));
+  return free + (reserved - used);
+}
+
 Memory Scope::keep(std::size_t bytes, std::string_view remedy) const {
   void* data = nullptr;
   check_allocation(cudaMallocFromPoolAsync(&data, bytes, card(device_.index).pool, stream_), bytes, remedy);
@@ -102,7 +111,7 @@ Memory Scope::keep(std::size_t bytes, std::string_view remedy) const {
 }
 
 void* Scope::allocate_bytes(std::size_t bytes) {
-  return bytes == 0 ? nullptr : workspace_.emplace_back(keep(bytes, use_less).release());
+  return bytes == 0 ? nullptr : workspace_.emplace_back(keep(bytes, use_less)).get();
 }
 
 const float* Scope::resident(MatrixView matrix) {

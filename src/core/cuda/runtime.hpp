@@ -88,6 +88,8 @@ class Scope {
   [[nodiscard]] Device device() const { return device_; }
   [[nodiscard]] cudaStream_t stream() const { return stream_; }
   [[nodiscard]] Limits limits() const;
+  /// Counts what the pool keeps, and nothing uses.
+  [[nodiscard]] std::size_t free_bytes() const;
 
   template <class T>
   T* allocate(std::size_t count) {
@@ -160,10 +162,14 @@ class Scope {
   Device device_;
   int previous_device_ = 0;
   cudaStream_t stream_;
-  std::vector<void*> workspace_;
+  std::vector<Memory> workspace_;
   Graph* graph_ = nullptr;
   Chain chain_ = Chain::main;
   mutable std::vector<cudaGraphNode_t> last_nodes_;
 };
+
+/// Whether some floats or doubles on the card hold neither NaN nor infinity. It waits for the answer.
+template <class Value>
+bool all_finite(Scope& scope, const Value* values, std::int64_t count);
 
 }  // namespace indwell::gpu
