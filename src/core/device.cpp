@@ -17,7 +17,6 @@ namespace indwell {
 namespace {
 
 constexpr double cuda_start_seconds = 0.3;
-constexpr double upload_bytes_per_second = 8e9;
 
 std::string gpu_problem(int index) {
   if constexpr (gpu::built) {

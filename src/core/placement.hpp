@@ -6,6 +6,9 @@
 
 namespace indwell {
 
+/// Between pageable host memory and a GPU, in either direction.
+inline constexpr double upload_bytes_per_second = 8e9;
+
 /// How long a job would take on each device, with CUDA started and the data in place.
 struct Forecast {
   double cpu_seconds = 0, gpu_seconds = 0;

@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double gpu_seconds_per_layer = 7e-6, gpu_bytes_per_second = 2.5e12, upload_bytes_per_second = 8e9;
+constexpr double gpu_seconds_per_layer = 7e-6, gpu_bytes_per_second = 2.5e12;
 constexpr double thread_bytes_per_second = 15e9, cpu_bytes_per_second = 100e9;
 
 Forecast forecast(const Weights& weights, double tokens, int threads) {
