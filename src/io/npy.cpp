@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
-#include <cmath>
 #include <cstring>
 
 #include "indwell/error.hpp"
@@ -18,35 +17,48 @@ static_assert(std::endian::native == std::endian::little);
 struct Half {
   std::uint16_t bits;
 
-  explicit operator double() const {
-    const int exponent = (bits >> 10) & 31, fraction = bits & 1023;
-    double size = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
-    if (exponent == 31) size = fraction == 0 ? INFINITY : NAN;
-    return bits >> 15 ? -size : size;
+  operator float() const {
+    const std::uint32_t sign = (bits & 0x8000U) << 16, size = (bits & 0x7fffU) << 13;
+    // The product moves the exponent's bias from 15 to 127, and normalises.
+    const auto finite = std::bit_cast<std::uint32_t>(std::bit_cast<float>(size) * 0x1p112F);
+    return std::bit_cast<float>(sign | (size < 31U << 23 ? finite : size | 0x7f800000));
   }
 };
 
-template <class T>
-void convert(const char* bytes, std::span<double> values) {
+template <class Item, class Value>
+void convert(const char* bytes, std::span<Value> values) {
   for (std::size_t i = 0; i < values.size(); ++i) {
-    T item;
-    std::memcpy(&item, bytes + i * sizeof(T), sizeof(T));
-    values[i] = static_cast<double>(item);
+    Item item;
+    std::memcpy(&item, bytes + i * sizeof(Item), sizeof(Item));
+    values[i] = static_cast<Value>(item);
   }
 }
 
 struct ItemType {
   std::string_view code, name;
-  void (*convert)(const char*, std::span<double>);
+  NpyReader::Converters converters;
 };
 
+template <class Item>
+constexpr NpyReader::Converters from = {convert<Item, float>, convert<Item, double>};
+
 constexpr ItemType item_types[] = {
-    {"f2", "float16", convert<Half>},         {"f4", "float32", convert<float>},
-    {"f8", "float64", convert<double>},       {"i1", "int8", convert<std::int8_t>},
-    {"i2", "int16", convert<std::int16_t>},   {"i4", "int32", convert<std::int32_t>},
-    {"i8", "int64", convert<std::int64_t>},   {"u1", "uint8", convert<std::uint8_t>},
-    {"u2", "uint16", convert<std::uint16_t>}, {"u4", "uint32", convert<std::uint32_t>},
-    {"u8", "uint64", convert<std::uint64_t>}, {"b1", "bool", convert<std::uint8_t>}};
+    {"f2", "float16", from<Half>},         {"f4", "float32", from<float>},
+    {"f8", "float64", from<double>},       {"i1", "int8", from<std::int8_t>},
+    {"i2", "int16", from<std::int16_t>},   {"i4", "int32", from<std::int32_t>},
+    {"i8", "int64", from<std::int64_t>},   {"u1", "uint8", from<std::uint8_t>},
+    {"u2", "uint16", from<std::uint16_t>}, {"u4", "uint32", from<std::uint32_t>},
+    {"u8", "uint64", from<std::uint64_t>}, {"b1", "bool", from<std::uint8_t>}};
+
+template <class Word>
+void reverse_words(std::span<char> bytes) {
+  for (std::size_t at = 0; at < bytes.size(); at += sizeof(Word)) {
+    Word word = 0;
+    std::memcpy(&word, bytes.data() + at, sizeof(Word));
+    word = static_cast<Word>(__builtin_bswap64(word) >> (64 - 8 * sizeof(Word)));
+    std::memcpy(bytes.data() + at, &word, sizeof(Word));
+  }
+}
 
 std::string_view skip(std::string_view text, std::string_view characters) {
   return text.substr(std::min(text.find_first_not_of(characters), text.size()));
@@ -60,9 +72,19 @@ std::string_view entry(std::string_view header, std::string_view key) {
 
 }  // namespace
 
+void swap_byte_order(std::span<char> bytes, std::size_t item_size) {
+  if (item_size == 2) reverse_words<std::uint16_t>(bytes);
+  if (item_size == 4) reverse_words<std::uint32_t>(bytes);
+  if (item_size == 8) reverse_words<std::uint64_t>(bytes);
+}
+
 NpyReader::NpyReader(InputFile& file) : file_(file) {
   std::string start, header;
   file.append_to(start, 8);
+  if (start.starts_with("PK\3\4")) {
+    throw InputError(fmt::format(
+        "{} is a .npz or other zip archive; unzip it, or write one array with numpy.save", file.name()));
+  }
   if (start.size() < 8 || !start.starts_with(npy_magic)) {
     throw InputError(fmt::format("{} is not a whole .npy file; write it with numpy.save", file.name()));
   }
@@ -103,14 +125,14 @@ void NpyReader::parse_header(std::string_view header) {
   const auto* known =
       std::ranges::find(item_types, type.substr(1, type.find_first_of("'\"") - 1), &ItemType::code);
   if (known == std::end(item_types)) {
-    throw InputError(
-        fmt::format("{} does not hold plain real numbers; convert it with astype(float), or save a CSV file",
-                    file_.name()));
+    throw InputError(fmt::format("{} does not hold plain real numbers; {}", file_.name(),
+                                 type[1] == 'c' ? "save its complex values' real and imaginary parts apart"
+                                                : "convert it with astype(float)"));
   }
   big_endian_ = type[0] == '>';
   item_size_ = static_cast<std::size_t>(known->code[1] - '0');
   type_ = known->name;
-  convert_ = known->convert;
+  converters_ = known->converters;
 
   for (shape = skip(shape, "( "); !shape.starts_with(')'); shape = skip(shape, "L, ")) {
     std::int64_t extent = 0;
@@ -121,16 +143,31 @@ void NpyReader::parse_header(std::string_view header) {
   }
 }
 
-void NpyReader::read(std::span<double> values) {
-  bytes_.resize(values.size() * item_size_);
-  const std::size_t got = file_.read(bytes_);
+void NpyReader::read_items(std::span<char> bytes) {
+  const std::size_t got = file_.read(bytes);
   bytes_read_ += got;
-  if (got < bytes_.size()) fail_as_truncated(bytes_read_);
-  for (std::size_t at = 0; big_endian_ && at < bytes_.size(); at += item_size_) {
-    std::ranges::reverse(std::span(bytes_).subspan(at, item_size_));
-  }
-  convert_(bytes_.data(), values);
+  if (got < bytes.size()) fail_as_truncated(bytes_read_);
+  if (big_endian_) swap_byte_order(bytes, item_size_);
 }
+
+template <class Value>
+void NpyReader::read_values(std::span<Value> values) {
+  // Small enough that a conversion finds its bytes in the cache.
+  constexpr std::size_t block_size = 1 << 16;
+  for (std::size_t first = 0; first < values.size(); first += block_size) {
+    const std::span block = values.subspan(first, std::min(block_size, values.size() - first));
+    if (type_ == type_name<Value>) {
+      read_items({reinterpret_cast<char*>(block.data()), block.size_bytes()});
+    } else {
+      bytes_.resize(block.size() * item_size_);
+      read_items(bytes_);
+      std::get<Converter<Value>>(converters_)(bytes_.data(), block);
+    }
+  }
+}
+
+void NpyReader::read(std::span<float> values) { read_values(values); }
+void NpyReader::read(std::span<double> values) { read_values(values); }
 
 void NpyReader::fail_as_truncated(std::uint64_t bytes) const {
   throw InputError(fmt::format(
@@ -138,9 +175,9 @@ void NpyReader::fail_as_truncated(std::uint64_t bytes) const {
       file_.name(), bytes / item_size_, size_));
 }
 
-void write_npy_header(OutputFile& file, std::span<const std::int64_t> shape) {
-  std::string header = fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}{}), }}",
-                                   fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
+void write_npy_header(OutputFile& file, std::span<const std::int64_t> shape, std::size_t value_size) {
+  std::string header = fmt::format("{{'descr': '<f{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                   value_size, fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
   // The values start at a multiple of 64 bytes, after ten bytes, the header and a newline.
   header.append(63 - (header.size() + 10) % 64, ' ').push_back('\n');
   const std::string version_and_length = {1, 0, static_cast<char>(header.size()),

@@ -5,6 +5,7 @@
 
 #include "io/array/array.hpp"
 #include "io/memory.hpp"
+#include "io/npy.hpp"
 #include "io/table/text.hpp"
 
 namespace indwell::io {
@@ -13,9 +14,6 @@ template <class Value>
 Array<Value> read_raw(InputFile& file, const RunOptions& run);
 
 void write_raw(OutputFile& file, MatrixView matrix, std::optional<int> decimals, const RunOptions& run);
-
-template <class Value>
-constexpr std::string_view type_name = sizeof(Value) == 4 ? "float32" : "float64";
 
 template <class Value>
 void allocate(Array<Value>& array, std::int64_t count) {
