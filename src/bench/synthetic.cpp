@@ -61,4 +61,17 @@ SyntheticSet cluster_set(std::int64_t rows, int features, std::uint64_t seed, in
   });
 }
 
+void fill_plate(const std::array<std::int64_t, 3>& shape, std::int64_t first, std::span<float> cells) {
+  const auto squared_distance = [](std::int64_t index, std::int64_t extent) {
+    const double radii = static_cast<double>(4 * index - 2 * (extent - 1)) / static_cast<double>(extent);
+    return radii * radii;
+  };
+  const auto [nz, ny, nx] = shape;
+  for (std::int64_t row = first / nx, x = first % nx; !cells.empty(); ++row, x = 0) {
+    const double off_axis = squared_distance(row / ny, nz) + squared_distance(row % ny, ny);
+    for (; x < nx && !cells.empty(); ++x, cells = cells.subspan(1))
+      cells[0] = off_axis + squared_distance(x, nx) <= 1 ? 100 : 0;
+  }
+}
+
 }  // namespace indwell::bench
