@@ -62,7 +62,7 @@ indwell_sources(cli_sources src/cli)
 if(cli_sources)
   add_executable(indwell_cli ${cli_sources})
   set_target_properties(indwell_cli PROPERTIES OUTPUT_NAME indwell)
-  target_link_libraries(indwell_cli PRIVATE indwell_bench)
+  target_link_libraries(indwell_cli PRIVATE indwell_bench indwell_png)
 endif()
 
 if(INDWELL_TESTS)

@@ -1,6 +1,6 @@
 # Uses installed libraries where they are new enough, and fetches the others from conda-forge.
 #
-# The product links to none of them: it takes only their headers, so its binaries run anywhere.
+# The product takes only their headers, and the command a static libpng, so its binaries run anywhere.
 
 # Finds the CMake package `name` in the range `versions`, or else fetches conda-forge's `package` at `pin`,
 # with any further packages that it needs.
@@ -42,6 +42,30 @@ if(NOT utfcpp_headers)
   set(utfcpp_headers ${prefix}/include)
 endif()
 target_include_directories(indwell_headers SYSTEM INTERFACE ${utfcpp_headers})
+
+macro(indwell_find_png)
+  foreach(part png_headers png_archive zlib_archive)
+    unset(${part})
+  endforeach()
+  find_path(png_headers png.h ${ARGN} NO_CACHE)
+  find_library(png_archive libpng16.a ${ARGN} NO_CACHE)
+  find_library(zlib_archive libz.a ${ARGN} NO_CACHE)
+endmacro()
+
+indwell_find_png()
+if(NOT (png_headers AND png_archive AND zlib_archive))
+  set(prefix ${deps_folder}/libpng-1.6.59)
+  if(NOT EXISTS ${prefix}/lib/libz.a)
+    indwell_fetch(${prefix} libpng==1.6.59 zlib==1.3.2)
+    if(NOT fetched)
+      message(FATAL_ERROR "Could not fetch libpng; check the network, or install static libpng 1.6 and zlib.")
+    endif()
+  endif()
+  indwell_find_png(PATHS ${prefix}/include ${prefix}/lib NO_DEFAULT_PATH REQUIRED)
+endif()
+add_library(indwell_png INTERFACE)
+target_include_directories(indwell_png SYSTEM INTERFACE ${png_headers})
+target_link_libraries(indwell_png INTERFACE ${png_archive} ${zlib_archive})
 
 if(INDWELL_CUDA) # NVTX comes with a whole toolkit, but not with nvcc alone.
   set(prefix ${deps_folder}/cuda-nvtx-dev-12.9.79)

@@ -9,8 +9,8 @@
 namespace indwell::cli {
 namespace {
 
-enum class Suite : std::uint8_t { train, matmul, llm };
-constexpr auto names_of(Suite) { return spelt("train", "matmul", "llm"); }
+enum class Suite : std::uint8_t { train, matmul, llm, stencil };
+constexpr auto names_of(Suite) { return spelt("train", "matmul", "llm", "stencil"); }
 
 struct Choices {
   BenchArguments arguments;
@@ -25,7 +25,7 @@ void run_bench(Choices& choices) {
     throw UsageError(fmt::format("{} is an option of `indwell bench {}`; leave it out of `indwell bench {}`",
                                  option, name_of(owner), name_of(choices.suite)));
   }
-  constexpr std::array suites{bench_train, bench_matmul, bench_llm};
+  constexpr std::array suites{bench_train, bench_matmul, bench_llm, bench_stencil};
   suites.at(static_cast<std::size_t>(choices.suite))(choices.arguments);
 }
 
@@ -63,7 +63,7 @@ void add_bench(Command program) {
                      owned.emplace_back(names.substr(names.rfind(',') + 1), owner);
                    });
   };
-  command.option("[SUITE]", "", choices->suite, "train (the default), matmul or llm");
+  command.option("[SUITE]", "", choices->suite, "train (the default), matmul, llm or stencil");
   command.option("-o,--output", "FILE", arguments.output, "Write the ladder as CSV");
   command.heading("For train");
   option_of(Suite::train, "--sweep", "FILE", arguments.sweep,
@@ -86,6 +86,20 @@ void add_bench(Command program) {
     arguments.llm.baselines = false;
     owned.emplace_back("--no-baselines", Suite::llm);
   });
+  command.heading("For stencil");
+  option_of(Suite::stencil, "--mode", "RUNG", arguments.stencil.mode,
+            "all (the default), sequential, naive, shared, coarsened, register or tuned");
+  const auto count_of_stencil = [&](const std::string& name, std::int64_t& value, std::int64_t least,
+                                    const std::string& help) {
+    command.custom(name, "N", help, [&owned = choices->owned, &value, name, least](const std::string& text) {
+      value = parse_count(text, least);
+      owned.emplace_back(name, Suite::stencil);
+    });
+  };
+  count_of_stencil("--nx", arguments.stencil.shape[2], 3, "Cells along x, where memory runs (default: 256)");
+  count_of_stencil("--ny", arguments.stencil.shape[1], 3, "Default: 256");
+  count_of_stencil("--nz", arguments.stencil.shape[0], 3, "Default: 256");
+  count_of_stencil("--steps", arguments.stencil.steps, 1, "For tuned, which also takes one (default: 100)");
   command.common(arguments.common);
   command.action([choices] { run_bench(*choices); });
 }

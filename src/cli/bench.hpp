@@ -3,6 +3,7 @@
 
 #include "bench/llm.hpp"
 #include "bench/matmul.hpp"
+#include "bench/stencil.hpp"
 #include "bench/train.hpp"
 #include "cli/command.hpp"
 #include "io/file.hpp"
@@ -35,11 +36,13 @@ struct BenchArguments {
   bench::TrainSettings train;
   bench::MatmulSettings matmul;
   bench::LlmSettings llm;
+  bench::StencilSettings stencil;
 };
 
 void bench_train(BenchArguments& arguments);
 void bench_matmul(BenchArguments& arguments);
 void bench_llm(BenchArguments& arguments);
+void bench_stencil(BenchArguments& arguments);
 
 /// As in "64x64x64,1024".
 void parse(const std::string& text, std::vector<bench::ProductShape>& shapes);

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <ranges>
 
 #include "io/table/text.hpp"
@@ -10,7 +11,7 @@
 namespace indwell::cli {
 namespace {
 
-constexpr int failure_status = 1, usage_status = 2;
+constexpr int failure_status = 1, usage_status = 2, shortfall_status = 3;
 
 /// The command that the arguments reached, as in "indwell fit".
 std::string reached(const CLI::App& app) {
@@ -32,7 +33,49 @@ void require_command(const CLI::App& app) {
       usage_status);
 }
 
+/// The arguments, last first as the parser takes them. A list that the shell cut at its spaces is whole
+/// again.
+std::vector<std::string> with_lists_joined(const CLI::App& app, std::span<char*> given) {
+  const CLI::App* command = given.empty() ? nullptr : app.get_subcommand_no_throw(given[0]);
+  const auto takes_list = [&](const std::string& word) {
+    const CLI::Option* option =
+        command ? command->get_option_no_throw(word.substr(0, word.find('='))) : nullptr;
+    return option != nullptr && option->get_type_name().find(',') != std::string::npos;
+  };
+  std::vector<std::string> words;
+  bool in_list = false;
+  for (const std::string word : given) {
+    const bool is_option = word.starts_with('-') && !io::is_digit(word[1]) && word[1] != '.';
+    if (in_list && !is_option && words.back().ends_with(',')) {
+      words.back() += word;
+    } else {
+      in_list = is_option ? takes_list(word) : in_list && takes_list(words.back());
+      words.push_back(word);
+    }
+  }
+  return {words.rbegin(), words.rend()};
+}
+
 }  // namespace
+
+double parse_real(const std::string& text) try {
+  const std::vector<std::string> parts = split(text, '/');
+  double value = 0, divisor = 1;
+  parse(parts.front(), value);
+  if (parts.size() > 1) parse(parts.back(), divisor);
+  if (parts.size() > 2 || !std::isfinite(value / divisor)) throw InputError("");
+  return value / divisor;
+} catch (const InputError&) {
+  throw InputError("a number such as 0.1, 1e-6 or 1/6");
+}
+
+std::int64_t parse_count(const std::string& text, std::int64_t least) try {
+  const double value = parse_real(text);
+  if (value != std::floor(value) || value < static_cast<double>(least) || value > 1e15) throw InputError("");
+  return static_cast<std::int64_t>(value);
+} catch (const InputError&) {
+  throw InputError(fmt::format("a whole number from {} to 1e15", least));
+}
 
 std::size_t parse_choice(const std::string& text, std::span<const std::string_view> words) {
   const auto found = std::ranges::find(words, io::name_key(text), io::name_key);
@@ -95,6 +138,8 @@ void Command::flag(const std::string& names, const std::string& help, std::funct
   app_->add_flag_callback(names, std::move(set), help);
 }
 
+void Command::footer(const std::string& text) const { app_->footer(text); }
+
 void Command::common(Common& common, bool reports) const {
   heading("Running");
   custom("--device", "DEVICE", "auto (whichever finishes first), cpu, cuda or cuda:N",
@@ -143,7 +188,7 @@ int run_program(int argc, char** argv, void (*add_commands)(Command program)) {
     app.set_version_flag("--version", fmt::format("indwell {}", version()));
     add_commands(Command(app));
     try {
-      app.parse(argc, argv);
+      app.parse(with_lists_joined(app, {argv + 1, argv + argc}));
     } catch (const CLI::ExtrasError&) {
       require_command(app);
       throw;
@@ -158,6 +203,9 @@ int run_program(int argc, char** argv, void (*add_commands)(Command program)) {
   } catch (const UsageError& error) {
     say(fmt::format("indwell: {}", error.what()));
     return usage_status;
+  } catch (const Shortfall& error) {
+    say(fmt::format("indwell: {}", error.what()));
+    return shortfall_status;
   } catch (const std::bad_alloc&) {
     say("indwell: out of memory; use fewer rows or columns, or a smaller model");
   } catch (const std::exception& error) {

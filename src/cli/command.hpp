@@ -40,6 +40,12 @@ class UsageError : public InputError {
   using InputError::InputError;
 };
 
+/// The command wrote its outputs, but stopped short of its goal.
+class Shortfall : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Reads an option's value, or throws an InputError that says what it should be.
 inline void parse(const std::string& text, std::string& value) { value = text; }
 
@@ -54,6 +60,12 @@ void parse(const std::string& text, T& value) {
                    : std::is_signed_v<T>                   ? "a whole number"
                                                            : "a whole number from 0 up");
 }
+
+/// A finite number, or a fraction such as "1/6".
+double parse_real(const std::string& text);
+
+/// A whole number from `least` up, also as in "1e4".
+std::int64_t parse_count(const std::string& text, std::int64_t least);
 
 /// The position of `text` among `words`, ignoring letter case and punctuation.
 std::size_t parse_choice(const std::string& text, std::span<const std::string_view> words);
@@ -102,7 +114,7 @@ class Command {
   void heading(const std::string& title) const;
 
   /// `names` is as in "-o,--output". A name without dashes is an argument: "MODEL" is required, and "[SUITE]"
-  /// is not.
+  /// is not. A comma in `placeholder` marks a list, which may have spaces after its commas without quotes.
   void custom(const std::string& names, const std::string& placeholder, const std::string& help,
               Setter set) const;
   void flag(const std::string& names, const std::string& help, std::function<void()> set) const;
@@ -113,6 +125,8 @@ class Command {
     custom(names, placeholder, help, [&value](const std::string& text) { parse(text, value); });
   }
 
+  /// Ends the help.
+  void footer(const std::string& text) const;
   /// Adds --device and --threads, and --json if the command `reports`.
   void common(Common& common, bool reports = true) const;
   /// Adds the options that settle what a table file leaves ambiguous.
@@ -140,15 +154,24 @@ void say_if_no_gpu(Device requested);
 /// Shows how far a job is while it lives: a bar on a terminal, and elsewhere a line every few seconds.
 class ProgressBar {
  public:
+  struct Status {
+    double share_done = 0;
+    std::string text;
+  };
+  /// Takes what `RunOptions::progress` is told.
+  using Describe = std::function<Status(std::int64_t done, std::int64_t total, double value)>;
+
   explicit ProgressBar(std::string label);
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar();
 
   /// `run`, reporting to this bar.
-  RunOptions watch(RunOptions run);
+  RunOptions watch(RunOptions run, Describe describe = epochs);
 
  private:
+  static Status epochs(std::int64_t done, std::int64_t total, double loss);
+
   struct State;
   std::unique_ptr<State> state_;
 };
@@ -161,6 +184,7 @@ void add_predict(Command program);
 void add_generate(Command program);
 void add_profile(Command program);
 void add_matmul(Command program);
+void add_stencil(Command program);
 void add_data(Command program);
 void add_info(Command program);
 void add_bench(Command program);

@@ -4,6 +4,7 @@
 
 #include "bench/llm.hpp"
 #include "bench/matmul.hpp"
+#include "bench/stencil.hpp"
 #include "bench/synthetic.hpp"
 #include "cli/command.hpp"
 #include "core/placement.hpp"
@@ -103,14 +104,26 @@ Check decode_check(const RunOptions& run) {
           result.seconds * result.tokens, result.agrees};
 }
 
+Check stencil_check(const RunOptions& run) {
+  const bench::StencilSettings settings{
+      .mode = bench::StencilMode::tuned, .shape = {128, 128, 128}, .steps = 100, .run = run};
+  bench::StencilTiming result;
+  bench::climb({bench::stencil_rungs(settings, {}).back()}, settings,
+               [&](const bench::StencilTiming& only) { result = only; });
+  return {"stencil, 128^3 cells, 100 steps",
+          fmt::format("{:.1f} GCell/s, largest error {:.1e}", result.gcells(), result.error), result.seconds,
+          result.correct};
+}
+
 void run_demo(const Common& common) {
   std::vector<Device> devices;
   if (!common.run.device.is_cuda()) devices.push_back(Device::cpu());
   if (const std::optional<Device> card = gpu_if_allowed(common.run.device)) devices.push_back(*card);
   say_if_no_gpu(common.run.device);
   if (!common.json)
-    print(fmt::format("Networks, trained on {} synthetic rows, a matrix product, and a language model:",
-                      training_rows));
+    print(fmt::format(
+        "Networks, trained on {} synthetic rows, a matrix product, a language model, and a stencil:",
+        training_rows));
 
   Json results = Json::array();
   bool passed = true;
@@ -120,6 +133,7 @@ void run_demo(const Common& common) {
     std::vector<Check> checks = network_checks(run);
     checks.push_back(matmul_check(run));
     checks.push_back(decode_check(run));
+    checks.push_back(stencil_check(run));
     for (const Check& check : checks) {
       passed = passed && check.passed;
       results.push_back({{"workload", check.workload},

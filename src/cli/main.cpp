@@ -42,6 +42,7 @@ int main(int argc, char** argv) {
     add_generate(program);
     add_profile(program);
     add_matmul(program);
+    add_stencil(program);
     add_data(program);
     add_info(program);
     add_bench(program);

@@ -56,18 +56,24 @@ ProgressBar::~ProgressBar() {
   if (state_->drawn) std::cerr << "\r\033[K";
 }
 
-RunOptions ProgressBar::watch(RunOptions run) {
-  run.progress = [&state = *state_](std::int64_t done, std::int64_t total, double loss) {
+ProgressBar::Status ProgressBar::epochs(std::int64_t done, std::int64_t total, double loss) {
+  return {static_cast<double>(done) / static_cast<double>(std::max<std::int64_t>(total, 1)),
+          fmt::format("epoch {}/{}, loss {:.4g}", done, total, loss)};
+}
+
+RunOptions ProgressBar::watch(RunOptions run, Describe describe) {
+  run.progress = [&state = *state_, describe = std::move(describe)](std::int64_t done, std::int64_t total,
+                                                                    double value) {
     using namespace std::chrono_literals;
     const auto now = State::Clock::now();
     if (state.on_terminal ? state.drawn && now - state.last < 80ms : now - state.last < 5s) return;
     state.last = now;
-    const std::string status = fmt::format("epoch {}/{}, loss {:.4g}", done, total, loss);
+    const auto [share_done, status] = describe(done, total, value);
     if (!state.on_terminal) return say(fmt::format("{}: {}", state.label, status));
     state.drawn = true;
     state.bar.set_option(indicators::option::PostfixText{status});
     // At 100 the bar would keep its line for good.
-    state.bar.set_progress(static_cast<std::size_t>(99 * done / std::max<std::int64_t>(total, 1)));
+    state.bar.set_progress(static_cast<std::size_t>(99 * share_done));
   };
   return run;
 }

@@ -49,6 +49,13 @@ def cli(tmp_path, monkeypatch):
     return Cli()
 
 
+@pytest.fixture(params=["cpu", "cuda"])
+def device(cli, request):
+    if request.param == "cuda" and (problem := json.loads(cli("info", "--json"))["gpu_problem"]):
+        pytest.skip(problem)
+    return request.param
+
+
 @pytest.fixture
 def shapes(cli):
     """A table, also saved as shapes.csv, whose `area` and `size` follow from the other columns."""

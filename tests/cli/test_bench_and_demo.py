@@ -7,7 +7,8 @@ import pytest
 def test_the_demo_passes_its_checks(cli):
     report = json.loads(cli("demo", "--json"))
     assert report["passed"]
-    assert len(report["checks"]) >= 5
+    assert len(report["checks"]) >= 6
+    assert any("stencil" in check["workload"] for check in report["checks"])
     assert all(check["passed"] and check["time_ms"] > 0 for check in report["checks"])
 
 
@@ -66,6 +67,22 @@ def test_the_decoding_ladder_is_checked_and_labelled_random(cli):
     assert 1e3 * rows["gb_per_second"]["greedy"] * times["greedy"] == pytest.approx(4 * (weights + cache))
 
 
+def test_the_stencil_ladder_is_verified_and_names_what_it_skips(cli, device):
+    options = ["--nx", 37, "--ny", 11, "--nz", 5, "--steps", 6, "--device", device]
+    report = json.loads(cli("bench", "stencil", *options, "-o", "ladder.csv", "--json"))
+    ladder = pd.read_csv("ladder.csv")
+    textbook = {"cpu": ["sequential"], "cuda": ["naive", "shared", "coarsened", "register"]}[device]
+    assert list(ladder["implementation"]) == [*textbook, "tuned", "tuned"]
+    assert ("naive" in "".join(report["skipped"])) == (device == "cpu")
+    assert ladder["agrees"].all()
+    assert ladder["error"].between(1e-9, 1e-6).all()
+    last = report["ladder"][-1]
+    gcells = 37 * 11 * 5 * 6 / last["time_ms"] / 1e6
+    rates = [last[key] for key in ("gcells_per_second", "gflops", "gb_per_second")]
+    assert rates == pytest.approx([gcells, 13 * gcells, 8 * gcells])
+    assert cli("bench", "stencil", *options, "--mode", "Tuned").count("PASS") == 2
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -80,6 +97,10 @@ def test_the_decoding_ladder_is_checked_and_labelled_random(cli):
         ("llm --models 25600x1000000x999x100x100x9", "GB of memory"),
         ("llm --tokens 0", "1 to 8192 tokens"),
         ("llm --jobs greedy,fast", "one of greedy, sampled"),
+        ("--nx 64", "--nx is an option of `indwell bench stencil`"),
+        ("stencil --mode naive --device cpu", "needs a GPU"),
+        ("stencil --nz 2", "from 3"),
+        ("stencil --nx 1e5 --ny 1e5 --nz 1e5", "GB of memory"),
     ],
 )
 def test_the_benchmark_refuses_what_it_cannot_run(cli, arguments, cause):

@@ -31,3 +31,12 @@ def test_text_holds_the_same_numbers(cli):
     x, y = generate(cli, "convex", "--rows", 100, "--seed", 3)
     cli("data", "convex", "--rows", 100, "--seed", 3, "-o", "set.csv")
     np.testing.assert_array_equal(pd.read_csv("set.csv").to_numpy(np.float32), np.c_[x, y])
+
+
+def test_a_plate_is_cold_but_for_a_spot_in_the_middle(cli):
+    cli("data", "plate", "--shape", "21x50x70", "-o", "plate.npy")
+    plate = np.load("plate.npy")
+    z, y, x = np.ogrid[-10:11, -24.5:25, -34.5:35]
+    assert plate.dtype == np.float32
+    np.testing.assert_array_equal(plate, 100 * ((z / 21) ** 2 + (y / 50) ** 2 + (x / 70) ** 2 <= 1 / 16))
+    assert "-o plate.npy" in cli.refusal("data", "plate")

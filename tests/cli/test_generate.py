@@ -43,13 +43,6 @@ def babble(cli):
     return lambda *options: json.loads(cli("generate", "model.bin", "--json", *options))
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def device(cli, request):
-    if request.param == "cuda" and (problem := json.loads(cli("info", "--json"))["gpu_problem"]):
-        pytest.skip(problem)
-    return request.param
-
-
 @pytest.mark.parametrize(
     ("name", "options", "prompt"),
     [
