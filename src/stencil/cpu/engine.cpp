@@ -1,106 +1,121 @@
 #include "stencil/engine.hpp"
 
-#include <algorithm>
-#include <cmath>
+#include <fmt/format.h>
+
 #include <cstdlib>
 #include <utility>
 #include <vector>
 
 #include "core/host_memory.hpp"
-#include "core/simd.hpp"
 #include "indwell/error.hpp"
 #include "io/memory.hpp"
+#include "stencil/cpu/tile.hpp"
 
 namespace indwell::stepping {
+namespace cpu {
 namespace {
 
 template <class Value>
 class CpuEngine final : public Engine<Value> {
  public:
-  explicit CpuEngine(const Extents& shape) : shape_(shape), cells_(shape[0] * shape[1] * shape[2]) {}
+  CpuEngine(const Extents& shape, int threads)
+      : shape_(shape),
+        cells_(shape[0] * shape[1] * shape[2]),
+        kernels_(with_simd_level([](auto level) { return kernels<decltype(level)::value, Value>(); })),
+        team_(allowed_threads(threads)),
+        workspaces_(team_.size()) {}
 
   Grid<Value> allocate() override {
-    const std::size_t bytes = cells_ * sizeof(Value);
-    io::require_memory(static_cast<double>(bytes), "another grid", "use a smaller grid");
-    grids_.emplace_back(allocate_on_host(bytes), std::free);
-    if (!grids_.back()) throw Error("out of memory for another grid; use a smaller grid");
-    return {static_cast<Value*>(grids_.back().get()), shape_};
+    io::require_memory(static_cast<double>(cells_) * sizeof(Value), "a second grid", "use a smaller grid");
+    return {grids_.emplace_back().reserve(cells_), shape_};
   }
 
   void copy(Grid<const Value> from, Grid<Value> to) override {
-    const auto offset = [](const Extents& at, const Extents& strides) {
-      return at[0] * strides[0] + at[1] * strides[1] + at[2] * strides[2];
-    };
-    for_each_cell([&](Extents at) { to.data[offset(at, to.strides)] = from.data[offset(at, from.strides)]; });
+    team_.set_active(pieces());
+    copy_grid(from, to, team_);
   }
 
   bool all_finite(const Value* grid) override {
-    return std::all_of(grid, grid + cells_, [](Value value) { return std::isfinite(value); });
+    std::atomic<bool> finite = true;
+    team_.set_active(pieces());
+    team_.for_each(pieces(), [&](int index, int /*member*/) {
+      const FlushDenormals flush;
+      const Index first = index * piece;
+      if (!kernels_.all_finite({grid + first, 0}, 1, std::min(piece, cells_ - first))) finite = false;
+    });
+    return finite;
   }
 
   Outcome<Value> advance(const Leg<Value>& leg) override {
-    const FlushDenormals flush;
-    Outcome<Value> outcome;
-    const Value* from = leg.from;
-    Value* to = from == leg.to || (from != leg.spare && leg.steps % 2 == 0) ? leg.spare : leg.to;
-    while (outcome.steps < leg.steps) {
-      outcome = {to, outcome.steps + 1, step(leg, from, to)};
-      if (leg.tolerance && outcome.change <= *leg.tolerance) break;
-      from = std::exchange(to, to == leg.to ? leg.spare : leg.to);
+    const Plan plan =
+        plan_for({shape_, leg.boundaries, leg.steps, sizeof(Value), leg.source != nullptr, team_.size()});
+    team_.set_active(plan.threads);
+    Index passes = ceil_div<Index>(leg.steps, plan.depth), steps = leg.steps, done = 0;
+    const bool spare_first = leg.from == leg.to || (leg.from != leg.spare && passes % 2 == 0);
+    Pass<Value> pass = {leg.from, leg.source, spare_first ? leg.spare : leg.to, leg.weights, leg.tolerance};
+    for (;;) {
+      pass.depth = static_cast<int>(ceil_div(steps - done, passes));
+      pass.is_last = passes == 1;
+      pass.checks_finite = pass.is_last && leg.check_finite;
+      Findings<Value> findings;
+      run(plan, pass, findings);
+      // A pass leaves its input intact, so one that went too far is taken again.
+      if (const auto needed = findings.steps_to_settle(pass); needed && done + *needed < steps) {
+        steps = done + *needed;
+        passes = 1;
+        continue;
+      }
+      done += pass.depth;
+      if (pass.is_last) return {pass.to, done, findings.changes[pass.depth - 1], findings.finite};
+      pass.from = std::exchange(pass.to, pass.to == leg.to ? leg.spare : leg.to);
+      --passes;
     }
-    outcome.finite = !leg.check_finite || all_finite(outcome.grid);
-    return outcome;
   }
 
  private:
-  template <class Body>
-  void for_each_cell(const Body& body) const {
-    for (std::int64_t z = 0; z < shape_[0]; ++z) {
-      for (std::int64_t y = 0; y < shape_[1]; ++y) {
-        for (std::int64_t x = 0; x < shape_[2]; ++x) body({z, y, x});
-      }
-    }
-  }
+  /// Of a copy or a check, so many cells are worth a thread.
+  static constexpr Index piece = 1 << 18;
 
-  Value step(const Leg<Value>& leg, const Value* from, Value* to) const {
-    const auto index = [&](const Extents& at) { return (at[0] * shape_[1] + at[1]) * shape_[2] + at[2]; };
-    Value change = 0;
-    for_each_cell([&](Extents at) {
-      const auto beside = [&](int axis, int step) {
-        Extents other = at;
-        other[axis] = leg.boundaries[axis] == Boundary::periodic
-                          ? (at[axis] + step + shape_[axis]) % shape_[axis]
-                          : std::clamp<std::int64_t>(at[axis] + step, 0, shape_[axis] - 1);
-        return from[index(other)];
-      };
-      const auto on_face = [&](Boundary kind) {
-        bool found = false;
-        for (int axis = 0; axis < 3; ++axis) {
-          found |= leg.boundaries[axis] == kind && (at[axis] == 0 || at[axis] == shape_[axis] - 1);
-        }
-        return found;
-      };
-      const Value old = from[index(at)];
-      Value sum = leg.weights.begin(beside(0, -1));
-      sum = leg.weights.add_plane(sum, old, beside(1, -1), beside(1, 1), beside(2, -1), beside(2, 1));
-      if (leg.source != nullptr) sum += leg.source[index(at)];
-      sum = leg.weights.finish(sum, beside(0, 1));
-      to[index(at)] = on_face(Boundary::zero) ? 0 : on_face(Boundary::fixed) ? old : sum;
-      change = std::max(change, std::abs(to[index(at)] - old));
+  class Memory {
+   public:
+    /// What it held before is lost.
+    Value* reserve(Index count) {
+      if (count > count_) {
+        data_ = {static_cast<Value*>(allocate_on_host(count * sizeof(Value))), std::free};
+        if (!data_) throw Error(fmt::format("out of memory for {} more cells; use a smaller grid", count));
+        count_ = count;
+      }
+      return data_.get();
+    }
+
+   private:
+    std::unique_ptr<Value, void (*)(void*)> data_ = {nullptr, std::free};
+    Index count_ = 0;
+  };
+
+  [[nodiscard]] int pieces() const { return static_cast<int>(ceil_div(cells_, piece)); }
+
+  void run(const Plan& plan, const Pass<Value>& pass, Findings<Value>& findings) {
+    team_.for_each(plan.tile_count(), [&](int index, int member) {
+      const FlushDenormals flush;
+      Tile<Value> tile(plan, kernels_, pass, findings, index);
+      tile.run(workspaces_[member].reserve(tile.workspace_size()));
     });
-    return change;
   }
 
   Extents shape_;
-  std::int64_t cells_;
-  std::vector<std::unique_ptr<void, void (*)(void*)>> grids_;
+  Index cells_;
+  Kernels<Value> kernels_;
+  Team team_;
+  std::vector<Memory> workspaces_, grids_;
 };
 
 }  // namespace
+}  // namespace cpu
 
 template <class Value>
-std::unique_ptr<Engine<Value>> cpu_engine(const Extents& shape, int /*threads*/) {
-  return std::make_unique<CpuEngine<Value>>(shape);
+std::unique_ptr<Engine<Value>> cpu_engine(const Extents& shape, int threads) {
+  return std::make_unique<cpu::CpuEngine<Value>>(shape, threads);
 }
 
 template std::unique_ptr<Engine<float>> cpu_engine(const Extents&, int);
