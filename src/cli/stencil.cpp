@@ -7,10 +7,6 @@
 #include "io/table/text.hpp"
 #include "stencil/job.hpp"
 
-namespace indwell {
-constexpr auto names_of(Boundary) { return spelt("fixed", "zero", "periodic", "insulated"); }
-}  // namespace indwell
-
 namespace indwell::cli {
 namespace {
 
@@ -110,6 +106,8 @@ void run_stencil(StencilArguments& arguments) {
   if (arguments.heat && options.coefficients)
     throw UsageError("--heat and --coefficients both set the coefficients; give one of them");
   if (arguments.heat) options.coefficients = heat(*arguments.heat);
+  if (options.until && options.steps == 0)
+    throw UsageError("--until needs a step to measure a change; raise --steps, or leave it out");
   if (arguments.paths.input == "-" && arguments.paths.source == "-")
     throw UsageError("only one grid can come from standard input; name a file for the other");
   StencilFiles files(arguments.paths, options, arguments.slice);

@@ -4,6 +4,10 @@
 #include "cli/command.hpp"
 #include "cli/stencil_files.hpp"
 
+namespace indwell {
+constexpr auto names_of(Boundary) { return spelt("fixed", "zero", "periodic", "insulated"); }
+}  // namespace indwell
+
 namespace indwell::cli {
 
 struct StencilArguments {

@@ -43,12 +43,23 @@ __global__ void stencil_naive(const float* __restrict__ in, float* __restrict__ 
                                    : in[at];
 }
 
+using Tile = float[tile_height + 2][tile_width + 2];
+
+// Threads on a tile's rim fetch their neighbours beyond it, where the grid has any.
+__device__ void load_halo(Tile& tile, const float* cell, int x, int y, const Step& step) {
+  const int col = static_cast<int>(threadIdx.x) + 1, row = static_cast<int>(threadIdx.y) + 1;
+  if (col == 1 && x > 0) tile[row][0] = cell[-1];
+  if (col == tile_width && x + 1 < step.nx) tile[row][col + 1] = cell[1];
+  if (row == 1 && y > 0) tile[0][col] = cell[-step.nx];
+  if (row == tile_height && y + 1 < step.ny) tile[row + 1][col] = cell[step.nx];
+}
+
 // A block takes a tile through `Planes` planes, and a thread a column of it. Each plane's tile and halo pass
 // through shared memory. With a `Window`, the neighbours along z stay in registers; else they are read again.
 // Threads beyond the grid load and store nothing, but all reach every barrier.
 template <int Planes, bool Window>
 __device__ void step_tile(const float* __restrict__ in, float* __restrict__ out, const Step& step) {
-  __shared__ float tile[tile_height + 2][tile_width + 2];
+  __shared__ Tile tile;
   const int col = static_cast<int>(threadIdx.x) + 1, row = static_cast<int>(threadIdx.y) + 1;
   const int x = static_cast<int>(blockIdx.x * tile_width + threadIdx.x);
   const int y = step.first_y + static_cast<int>(blockIdx.y * tile_height + threadIdx.y);
@@ -70,10 +81,7 @@ __device__ void step_tile(const float* __restrict__ in, float* __restrict__ out,
       if (!Window && z > 0) below = in[at - plane];
       if (z + 1 < step.nz) above = in[at + plane];
       tile[row][col] = cell;
-      if (col == 1 && x > 0) tile[row][0] = in[at - 1];
-      if (col == tile_width && x + 1 < step.nx) tile[row][col + 1] = in[at + 1];
-      if (row == 1 && y > 0) tile[0][col] = in[at - step.nx];
-      if (row == tile_height && y + 1 < step.ny) tile[row + 1][col] = in[at + step.nx];
+      load_halo(tile, in + at, x, y, step);
     }
     __syncthreads();
     if (in_grid) {
