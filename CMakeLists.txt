@@ -3,6 +3,7 @@ project(indwell VERSION 0.3.0 LANGUAGES CXX)
 
 option(INDWELL_TESTS "Build the C++ tests and examples" OFF)
 option(INDWELL_PYTHON "Build the Python module" OFF)
+option(INDWELL_UNITY "Compile the command line's files in batches" ON)
 option(INDWELL_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
@@ -61,7 +62,10 @@ endif()
 indwell_sources(cli_sources src/cli)
 if(cli_sources)
   add_executable(indwell_cli ${cli_sources})
-  set_target_properties(indwell_cli PROPERTIES OUTPUT_NAME indwell)
+  # Alone, each file would spend most of its time on the same JSON and formatting templates.
+  set_target_properties(indwell_cli PROPERTIES OUTPUT_NAME indwell UNITY_BUILD ${INDWELL_UNITY}
+                                               UNITY_BUILD_BATCH_SIZE 12)
+  set_source_files_properties(src/cli/command.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_link_libraries(indwell_cli PRIVATE indwell_bench indwell_png)
 endif()
 

@@ -53,7 +53,7 @@ style: .venv/.build .venv/.test .venv/.lint
 
 # FILES="src/io tests/io" checks only those.
 tidy: .venv/.build .venv/.test .venv/.lint
-	$(BIN)/cmake --preset release -B build-lint --log-level=WARNING $(PYTHON_FLAGS)
+	$(BIN)/cmake --preset release -B build-lint --log-level=WARNING -DINDWELL_UNITY=OFF $(PYTHON_FLAGS)
 	$(BIN)/python cmake/tidy.py build-lint $(JOBS) $(FILES)
 
 format: .venv/.lint

@@ -27,11 +27,11 @@ Json to_json(const LlmResult& result) {
           {"agrees", result.agrees}};
 }
 
-constexpr std::string_view line = "{:<16} {:<8}  {:<14} {:<7} {:<13} {:>9} {:>9} {:>7} {:>8}  {:<20} {}";
+constexpr std::string_view llm_line = "{:<16} {:<8}  {:<14} {:<7} {:<13} {:>9} {:>9} {:>7} {:>8}  {:<20} {}";
 
 std::string to_text(const LlmResult& result) {
   return fmt::format(
-      line, result.model, name_of(result.type), result.implementation, result.device.name(), result.job,
+      llm_line, result.model, name_of(result.type), result.implementation, result.device.name(), result.job,
       fmt::format("{:.0f}", 1 / result.seconds), fmt::format("{:.1f}", 1e6 * result.seconds),
       result.bytes_per_second ? fmt::format("{:.1f}", 1e-9 * *result.bytes_per_second) : "",
       result.share_of_limit ? fmt::format("{:.0f}%", 100 * *result.share_of_limit) : "",
@@ -70,7 +70,7 @@ void bench_llm(BenchArguments& arguments) {
   const auto on_result = [&](const LlmResult& result) {
     if (ladder.empty()) {
       table.show("Ladder: decoding with random weights (normal, deviation 0.02), timed up to the host");
-      table.show(fmt::format(line, "shape", "weights", "implementation", "device", "job", "tokens/s",
+      table.show(fmt::format(llm_line, "shape", "weights", "implementation", "device", "job", "tokens/s",
                              "us/token", "GB/s", "of limit", "time against", "check"));
     }
     table.show(to_text(result));

@@ -9,11 +9,11 @@ namespace {
 
 using bench::StencilTiming;
 
-constexpr std::string_view line = "{:<15} {:<7} {:>6} {:>11} {:>9} {:>9} {:>9}  {:>7}  {}";
+constexpr std::string_view stencil_line = "{:<15} {:<7} {:>6} {:>11} {:>9} {:>9} {:>9}  {:>7}  {}";
 
 std::string to_text(const StencilTiming& row) {
   const auto rate = [](double value) { return fmt::format("{:.2f}", value); };
-  return fmt::format(line, row.implementation, row.device.name(), row.steps,
+  return fmt::format(stencil_line, row.implementation, row.device.name(), row.steps,
                      fmt::format("{:.4f}", 1e3 * row.seconds), rate(row.gcells()), rate(row.gflops()),
                      rate(row.gb_per_second()), fmt::format("{:.1e}", row.error),
                      row.correct ? "PASS" : "FAIL");
@@ -49,8 +49,8 @@ void bench_stencil(BenchArguments& arguments) {
   table.show(
       fmt::format("Ladder: {} x {} x {} cells (nx, ny, nz) of float32, at 13 operations and 8 bytes a cell",
                   settings.shape[2], settings.shape[1], settings.shape[0]));
-  table.show(fmt::format(line, "implementation", "device", "steps", "time, ms", "GCell/s", "GFLOP/s", "GB/s",
-                         "error", "verification"));
+  table.show(fmt::format(stencil_line, "implementation", "device", "steps", "time, ms", "GCell/s", "GFLOP/s",
+                         "GB/s", "error", "verification"));
   const bool correct = bench::climb(rungs, settings, [&](const StencilTiming& row) {
     table.show(to_text(row));
     ladder.push_back(to_json(row));

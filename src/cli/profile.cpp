@@ -68,13 +68,13 @@ std::string readable(double value) {
   return fmt::format("{:.{}f}", value, 3 - static_cast<int>(std::floor(std::log10(std::abs(value)))));
 }
 
-struct Arguments {
+struct ProfileArguments {
   Common common;
   ReadOptions reading;
   std::string path = default_profile_folder;
 };
 
-void chart_again(const Arguments& arguments) {
+void chart_again(const ProfileArguments& arguments) {
   std::filesystem::path path = arguments.path;
   if (std::error_code ignored; path == default_profile_folder || is_directory(path, ignored))
     path /= profile_file_name;
@@ -136,7 +136,7 @@ Json ProfileReport::json() const {
 }
 
 void add_profile(Command program) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<ProfileArguments>();
   const Command command = program.subcommand("profile", "Chart again what `generate --profile` saved");
   command.option("[CSV]", "", arguments->path, "The file, or its folder (default: results)");
   command.reading(arguments->reading);
