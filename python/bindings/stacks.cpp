@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <chrono>
 
+#include "core/cancel.hpp"
+
 namespace indwell::python {
 namespace {
 
@@ -150,7 +152,7 @@ void Batches::multiply(const MatmulOptions& options, const RunOptions& run, bool
     }
     matmul(a, b, c, options, how);
     if (Clock::now() < next_poll) continue;
-    if (run.cancelled()) throw Cancelled();
+    obey(run.cancelled);
     next_poll = Clock::now() + poll_period;
   }
 }

@@ -12,6 +12,7 @@
 #include <atomic>
 #include <utility>
 
+#include "core/cancel.hpp"
 #include "indwell/error.hpp"
 
 namespace indwell::io {
@@ -60,7 +61,7 @@ std::size_t InputFile::read(std::span<char> buffer) {
   std::size_t done = peeked_.copy(buffer.data(), buffer.size());
   peeked_.erase(0, done);
   while (done < buffer.size()) {
-    if (run_.cancelled && run_.cancelled()) throw Cancelled();
+    obey(run_.cancelled);
     pollfd waiting{descriptor_, POLLIN, 0};
     if (::poll(&waiting, 1, 100) <= 0) continue;
     const ssize_t count = ::read(descriptor_, buffer.data() + done, buffer.size() - done);

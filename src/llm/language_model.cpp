@@ -8,6 +8,7 @@
 #include <random>
 #include <utility>
 
+#include "core/cancel.hpp"
 #include "core/placement.hpp"
 #include "indwell/error.hpp"
 #include "io/memory.hpp"
@@ -99,7 +100,7 @@ class TokenStream::State {
     // Held here, so that whatever ends the generation, an exception too, frees the cache.
     std::unique_ptr<llm::Decoding> decoding = std::move(decoding_);
     if (!decoding) return std::nullopt;
-    if (cancelled_ && cancelled_()) throw Cancelled();
+    obey(cancelled_);
     const llm::Step step = decoding->next();
     if (step.token == llm::Step::not_finite) refuse_logits(position_ - 1, *model_);
     if (step.token == stop_) return std::nullopt;
@@ -152,7 +153,7 @@ Matrix LanguageModel::logits(std::span<const Token> tokens, const std::function<
                      "scoring so many tokens", "give fewer");
   Matrix rows(std::ssize(tokens), shape().vocabulary);
   if (tokens.empty()) return rows;
-  if (cancelled && cancelled()) throw Cancelled();
+  obey(cancelled);
   loaded_->engine->logits(tokens, rows.data(), cancelled);
   if (all_finite(rows, {.threads = loaded_->threads})) return rows;
   const float* first = std::find_if_not(rows.data(), rows.data() + rows.size(),

@@ -16,7 +16,7 @@ Strided<Value> with_axes(Value* data, const std::array<Axis, 3>& axes, Device de
 Strided<float> without_gaps(const Strided<const float>& x, float* data, Device device) {
   std::array all = axes(x);
   std::int64_t stride = 1;
-  for (const int index : inner_to_outer(x)) {
+  for (const int index : inner_to_outer(axes(x))) {
     if (all[index].stride == 0) continue;
     all[index].stride = stride;
     stride *= all[index].extent;
@@ -28,7 +28,7 @@ Copy::Copy(const Strided<const float>& source, const Strided<float>& target) {
   std::array<Axis, 3> read{{{1, 0}, {1, 0}, {1, 0}}};
   std::array written = read;
   int kept = 0;
-  for (const int index : inner_to_outer(target)) {
+  for (const int index : inner_to_outer(axes(target))) {
     if (axes(target)[index].reach() == 0) continue;
     read[kept] = axes(source)[index];
     written[kept++] = axes(target)[index];

@@ -1,35 +1,17 @@
 // Where an operand's values lie in memory, and how to lay them out more closely.
 #pragma once
 
-#include <array>
-#include <cstdlib>
-#include <utility>
-
+#include "core/layout.hpp"
 #include "matmul/product.hpp"
 
 namespace indwell::product {
 
-struct Axis {
-  std::int64_t extent, stride;
+using layout::Axis;
+using layout::same_memory;
+using layout::Span;
 
-  /// How far its last value lies from its first.
-  [[nodiscard]] std::int64_t reach() const { return (extent - 1) * stride; }
-};
-
-inline std::array<Axis, 3> axes(const Strided<const float>& x) {
+inline layout::Axes axes(const Strided<const float>& x) {
   return {{{x.cols, x.col_stride}, {x.rows, x.row_stride}, {x.batch, x.batch_stride}}};
-}
-
-/// Indices into `axes(x)`, from the shortest stride to the longest.
-inline std::array<int, 3> inner_to_outer(const Strided<const float>& x) {
-  std::array order = {0, 1, 2};
-  const auto step = [all = axes(x)](int axis) {
-    return all[axis].extent > 1 ? std::abs(all[axis].stride) : 0;
-  };
-  for (const int first : {0, 1, 0}) {
-    if (step(order[first]) > step(order[first + 1])) std::swap(order[first], order[first + 1]);
-  }
-  return order;
 }
 
 inline bool empty(const Strided<const float>& x) { return x.rows == 0 || x.cols == 0 || x.batch == 0; }
@@ -41,32 +23,10 @@ inline std::int64_t count_values(const Strided<const float>& x) {
   return count;
 }
 
-/// The memory from an operand's lowest value to its highest, in values. The operand must not be empty.
-struct Span {
-  std::int64_t first = 0;  ///< counted from `data`, so never positive
-  std::int64_t size = 1;
-
-  explicit Span(const Strided<const float>& x) {
-    for (const Axis axis : axes(x)) {
-      if (axis.reach() < 0) first += axis.reach();
-      size += std::abs(axis.reach());
-    }
-  }
-};
-
-inline bool same_memory(Device one, Device other) {
-  return one == other || !(one.is_cuda() || other.is_cuda());
-}
-
 /// Whether `input` shares some of its span with the result, which is not empty.
 inline bool may_overlap(const Strided<const float>& input, const Strided<const float>& result) {
   if (empty(input) || !same_memory(input.device, result.device)) return false;
-  const Span read(input), written(result);
-  const auto begin = [](const float* data, Span span) {
-    return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(data) / sizeof(float)) + span.first;
-  };
-  const std::int64_t lead = begin(input.data, read) - begin(result.data, written);
-  return lead < written.size && -lead < read.size;
+  return spans_meet(input.data, Span(axes(input)), result.data, Span(axes(result)));
 }
 
 /// The shape of `x` in `count_values(x)` values at `data`, with its axes in the same order.

@@ -20,19 +20,12 @@ namespace {
 using Operand = Strided<const float>;
 
 void check_extents(const Operand& x, const char* name) {
-  constexpr double most_values = 0x1p60;
   if (x.rows < 0 || x.cols < 0 || x.batch < 0) {
     throw InputError(
         fmt::format("{} has {} rows, {} columns and a batch of {}; none of these may be negative", name,
                     x.rows, x.cols, x.batch));
   }
-  double values = 1, reach = 0;
-  for (const Axis axis : axes(x)) {
-    const double extent = std::max(static_cast<double>(axis.extent), 1.0);
-    values *= extent;
-    reach += (extent - 1) * std::abs(static_cast<double>(axis.stride));
-  }
-  if (values > most_values || reach > most_values) {
+  if (!could_fit_in_memory(axes(x), sizeof(float))) {
     throw InputError(
         fmt::format("{} ({} x {}, in a batch of {}) is larger than any memory; check its shape and strides",
                     name, x.rows, x.cols, x.batch));
@@ -49,17 +42,6 @@ void check_factors(const Operand& a, const Operand& b) {
   }
 }
 
-/// Each axis must step over all that the shorter ones cover, as in any slice of a dense array.
-bool overlaps_itself(const Operand& c) {
-  std::int64_t covered = 0;
-  for (const int index : inner_to_outer(c)) {
-    const Axis axis = axes(c)[index];
-    if (axis.extent > 1 && std::abs(axis.stride) <= covered) return true;
-    covered += std::abs(axis.reach());
-  }
-  return false;
-}
-
 void check_result(const Operand& a, const Operand& b, const Operand& c) {
   check_extents(c, "c");
   if (c.rows != a.rows || c.cols != b.cols) {
@@ -73,7 +55,7 @@ void check_result(const Operand& a, const Operand& b, const Operand& c) {
                     "many as the output",
                     a.batch, b.batch, c.batch));
   }
-  if (!empty(c) && overlaps_itself(c)) {
+  if (!empty(c) && overlaps_itself(axes(c))) {
     throw InputError(
         "the output's strides make it overlap or interleave with itself; use a dense array, or a slice of "
         "one");

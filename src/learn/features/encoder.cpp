@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/cancel.hpp"
 #include "indwell/error.hpp"
 #include "io/table/columns.hpp"
 #include "learn/features/categories.hpp"
@@ -59,7 +60,7 @@ Matrix Encoder::encode(const Rows& rows) const {
 }
 
 void Encoder::write(std::span<const std::size_t> rows, float* inputs) const {
-  if (run_.cancelled && run_.cancelled()) throw Cancelled();
+  obey(run_.cancelled);
   // Few enough rows that their inputs stay in the cache from one feature to the next.
   constexpr std::size_t tile = 128;
   for (std::size_t first = 0; first < rows.size(); first += tile) {

@@ -1,6 +1,6 @@
 #include "llm/cpu/workers.hpp"
 
-#include "indwell/error.hpp"
+#include "core/cancel.hpp"
 #include "llm/cpu/kernels.hpp"
 
 namespace indwell::llm::cpu {
@@ -24,7 +24,7 @@ void Workers::poll() {
   if (now - polled_ < std::chrono::milliseconds(50)) return;
   polled_ = now;
   const FlushDenormals keep_them(false);
-  if (cancelled_()) throw Cancelled();
+  obey(cancelled_);
 }
 
 void Workers::start_timing() {

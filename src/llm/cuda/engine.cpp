@@ -9,9 +9,9 @@
 #include <optional>
 #include <utility>
 
+#include "core/cancel.hpp"
 #include "core/cuda/host_page.hpp"
 #include "core/cuda/trace.hpp"
-#include "indwell/error.hpp"
 #include "llm/cuda/prefill.hpp"
 #include "llm/cuda/sequence.hpp"
 
@@ -28,10 +28,6 @@ class GpuEngine final : public Engine {
  private:
   Residence residence_;
 };
-
-void obey(const Cancel& cancelled) {
-  if (cancelled && cancelled()) throw Cancelled();
-}
 
 class GpuDecoding final : public Decoding {
  public:

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <utility>
 
-#include "indwell/error.hpp"
+#include "core/cancel.hpp"
 
 namespace indwell::llm::resident {
 namespace {
@@ -108,7 +108,7 @@ gpu::Memory upload(const gpu::Scope& scope, const Weights& weights, Model& model
     std::copy_n(source, shape.width, &gains[half * model.padded_width]);
   };
   for (int index = 0; index < shape.layers; ++index) {
-    if (cancelled && cancelled()) throw Cancelled();
+    obey(cancelled);
     const Layer& layer = weights.layers[index];
     keep_gains(layer.attention_gains, 2 * index);
     put(scope, layer.query, model.stages[qkv], index, 0);

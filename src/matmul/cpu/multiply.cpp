@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
+#include "core/cancel.hpp"
 #include "core/threads.hpp"
-#include "indwell/error.hpp"
 #include "matmul/cpu/partition.hpp"
 #include "matmul/layout.hpp"
 
@@ -120,7 +120,7 @@ class Job {
     const Clock::time_point now = Clock::now();
     if (now - last_poll_ < 50ms) return;
     last_poll_ = now;
-    if (run_.cancelled()) throw Cancelled();
+    obey(run_.cancelled);
   }
 
   static thread_local std::unique_ptr<Workshop> kept;

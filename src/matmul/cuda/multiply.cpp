@@ -1,7 +1,7 @@
 // Cuts a product into pieces that are short enough for one launch and small enough for the workspace.
 #include <algorithm>
 
-#include "indwell/error.hpp"
+#include "core/cancel.hpp"
 #include "matmul/cuda/plan.hpp"
 #include "matmul/layout.hpp"
 
@@ -55,7 +55,7 @@ void multiply_in_pieces(const gpu::Scope& scope, const Product& product, std::si
   multiply_in_pieces(scope, first, most_bytes, cancelled);
   if (cancelled) {
     scope.wait();
-    if (cancelled()) throw Cancelled();
+    obey(cancelled);
   }
   multiply_in_pieces(scope, second, most_bytes, cancelled);
 }

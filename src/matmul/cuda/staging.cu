@@ -26,7 +26,7 @@ __global__ void copy_values(Strided<const float> from, Strided<float> to) {
   }
 }
 
-bool has_gaps(const Strided<const float>& x) { return Span(x).size > count_values(x); }
+bool has_gaps(const Strided<const float>& x) { return Span(axes(x)).size > count_values(x); }
 
 /// Temporary arrays on one device, and copies within it. It waits for a GPU only when asked to.
 class Store {
@@ -42,7 +42,7 @@ class Store {
   /// Room for the values of `x`: with its strides, unless they leave gaps.
   Strided<float> room_for(const Strided<const float>& x) {
     if (has_gaps(x)) return without_gaps(x, allocate(count_values(x)), device_);
-    const Span span(x);
+    const Span span(axes(x));
     return {allocate(span.size) - span.first,
             x.rows,
             x.cols,
@@ -73,7 +73,7 @@ class Store {
 
   /// Between any two devices, for operands of the same strides. This store must be on a GPU.
   void copy_span(const Strided<const float>& from, const Strided<float>& to) {
-    const Span span(from);
+    const Span span(axes(from));
     scope()->copy(from.data + span.first, to.data + span.first, static_cast<std::size_t>(span.size));
   }
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "core/cancel.hpp"
 #include "core/simd.hpp"
 #include "core/threads.hpp"
 #include "indwell/device.hpp"
-#include "indwell/error.hpp"
 #include "learn/network/cpu/pass.hpp"
 
 namespace indwell::network::cpu {
@@ -52,7 +52,7 @@ class Watch {
     if (!run_.cancelled) return;
     last_poll_ = now_;
     const FlushDenormals callers_mode(false);
-    if (run_.cancelled()) throw Cancelled();
+    obey(run_.cancelled);
   }
 
   FlushDenormals flush_;

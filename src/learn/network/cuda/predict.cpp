@@ -1,7 +1,7 @@
 // The host's part in predicting on a GPU: it passes the rows through, a chunk at a time.
 #include <algorithm>
 
-#include "indwell/error.hpp"
+#include "core/cancel.hpp"
 #include "learn/network/cuda/predictor.hpp"
 
 namespace indwell::network::resident {
@@ -29,7 +29,7 @@ void predict(const Network& network, MatrixView features, Answer answer, Matrix&
   constexpr int chunks_between_waits = 16;
 
   for (std::int64_t first = 0, chunk = 1; first < features.rows; first += most_rows, ++chunk) {
-    if (run.cancelled && run.cancelled()) throw Cancelled();
+    obey(run.cancelled);
     const auto rows = static_cast<int>(std::min(most_rows, features.rows - first));
     const float* source = features.data + first * features.cols;
     float* destination = answers.data() + first * answers.cols();

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "indwell/error.hpp"
+#include "core/cancel.hpp"
 #include "learn/network/cuda/deep_tasks.hpp"
 #include "learn/network/cuda/layered.hpp"
 #include "learn/network/cuda/strategy.hpp"
@@ -78,7 +78,7 @@ Outcome drive(gpu::Scope& scope, const Job& job, Run& run, double chunk_cycles, 
   Outcome outcome;
   const Standing& standing = run.start.standing;
   for (double budget = first_launch_cycles / chunk_cycles; standing.status == Status::running;) {
-    if (options.cancelled && options.cancelled()) throw Cancelled();
+    obey(options.cancelled);
     run.chunk_budget = static_cast<int>(std::clamp<double>(budget, 1, most_chunks));
     const auto began = std::chrono::steady_clock::now();
     const int chunks = launch();
