@@ -1,7 +1,10 @@
 #include "borrowed.hpp"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 #include <string_view>
+#include <vector>
 
 namespace indwell::python {
 
@@ -16,8 +19,6 @@ struct ExchangeTable {
 
 namespace {
 
-constexpr std::int64_t value_bytes = sizeof(float);
-
 /// Drops the exception of a failed call, as the caller has a slower way that explains the failure.
 bool give_up() {
   PyErr_Clear();
@@ -31,7 +32,7 @@ Borrowed::Borrowed(nb::handle array) {
                     : PyCapsule_CheckExact(array.ptr()) ? read_capsule(array)
                                                         : read_exchanged(array);
   // A tensor that only stands for values, as under tracing, has no address.
-  const bool aligned = data_ != nullptr && reinterpret_cast<std::uintptr_t>(data_) % value_bytes == 0;
+  const bool aligned = data_ != nullptr && reinterpret_cast<std::uintptr_t>(data_) % value_bytes_ == 0;
   usable_ = read && (aligned || empty());
 }
 
@@ -41,12 +42,14 @@ Borrowed::~Borrowed() {
 
 bool Borrowed::read_buffer(nb::handle array) {
   if (PyObject_GetBuffer(array.ptr(), &buffer_, PyBUF_RECORDS_RO) != 0) return give_up();
-  if (std::string_view(buffer_.format) != "f" || buffer_.ndim > most_axes) return false;
-  data_ = static_cast<float*>(buffer_.buf);
+  const std::string_view format = buffer_.format;
+  if ((format != "f" && format != "d") || buffer_.ndim > most_axes) return false;
+  value_bytes_ = buffer_.itemsize;
+  data_ = static_cast<std::byte*>(buffer_.buf);
   rank_ = buffer_.ndim;
   for (std::size_t axis = 0; axis < rank_; ++axis) {
-    if (buffer_.shape[axis] > 1 && buffer_.strides[axis] % value_bytes != 0 && buffer_.len > 0) return false;
-    axes_[axis] = {buffer_.shape[axis], buffer_.strides[axis] / value_bytes};
+    if (buffer_.shape[axis] > 1 && buffer_.strides[axis] % value_bytes_ != 0 && buffer_.len > 0) return false;
+    axes_[axis] = {buffer_.shape[axis], buffer_.strides[axis] / value_bytes_};
   }
   return true;
 }
@@ -69,15 +72,17 @@ bool Borrowed::read_capsule(nb::handle capsule) {
 }
 
 bool Borrowed::read_tensor(const nb::dlpack::dltensor& tensor) {
-  if (tensor.dtype != nb::dtype<float>() || tensor.ndim > most_axes) return false;
+  const bool is_float = tensor.dtype == nb::dtype<float>() || tensor.dtype == nb::dtype<double>();
+  if (!is_float || tensor.ndim > most_axes) return false;
+  value_bytes_ = tensor.dtype.bits / 8;
   device_ = device_of(tensor.device.device_type, tensor.device.device_id);
-  data_ = reinterpret_cast<float*>(static_cast<char*>(tensor.data) + tensor.byte_offset);
+  data_ = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
   rank_ = tensor.ndim;
   std::int64_t dense_stride = 1;
   for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
-    // CuPy 14 divides byte strides as unsigned numbers, which clears a negative one's top two bits.
+    // CuPy 14 divides byte strides as unsigned numbers, which clears a negative one's top two or three bits.
     axes_[axis] = {tensor.shape[axis],
-                   tensor.strides != nullptr ? tensor.strides[axis] << 2 >> 2 : dense_stride};
+                   tensor.strides != nullptr ? tensor.strides[axis] << 3 >> 3 : dense_stride};
     dense_stride *= tensor.shape[axis];
   }
   return true;
@@ -87,10 +92,11 @@ bool Borrowed::empty() const {
   return std::ranges::any_of(axes(), [](Axis axis) { return axis.extent == 0; });
 }
 
-std::pair<const float*, const float*> Borrowed::bounds() const {
-  const float* first = data_;
-  const float* last = data_;
-  for (const Axis axis : axes()) (axis.stride < 0 ? first : last) += (axis.extent - 1) * axis.stride;
+std::pair<const std::byte*, const std::byte*> Borrowed::bounds() const {
+  const std::byte* first = data_;
+  const std::byte* last = data_;
+  for (const Axis axis : axes())
+    (axis.stride < 0 ? first : last) += (axis.extent - 1) * axis.stride * value_bytes_;
   return {first, last};
 }
 
@@ -108,6 +114,21 @@ void* Borrowed::current_stream() const {
     throw nb::python_error();
   }
   return stream;
+}
+
+nb::object empty_array(std::span<const std::int64_t> extents, nb::dlpack::dtype type, Device device) {
+  const std::vector<std::size_t> shape(extents.begin(), extents.end());
+  const double floats = std::accumulate(shape.begin(), shape.end(), type.bits / 32.0, std::multiplies());
+  const auto [values, owner] =
+      hand_over(Matrix(static_cast<std::int64_t>(std::min(floats, 0x1p62)), 1, device));
+  return nb::ndarray<nb::array_api>(values->data(), shape.size(), shape.data(), owner, nullptr, type,
+                                    dlpack_type(device), device.index)
+      .cast();
+}
+
+void wait_for(const Borrowed& array) {
+  const GilReleased released;
+  wait_for({array.data(), array.empty() ? 0 : 1, 1, array.device()}, nullptr);
 }
 
 }  // namespace indwell::python

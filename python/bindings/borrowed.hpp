@@ -27,10 +27,17 @@ class Borrowed {
   Borrowed(const Borrowed&) = delete;
   Borrowed& operator=(const Borrowed&) = delete;
 
-  /// Whether the array could be read, and holds aligned float32 values. If not, the rest means nothing.
-  [[nodiscard]] bool usable() const { return usable_; }
+  /// Whether the array could be read, and holds aligned values of this type, `float` or `double`. If it holds
+  /// neither, the rest means nothing.
+  template <class Value>
+  [[nodiscard]] bool holds() const {
+    return usable_ && value_bytes_ == sizeof(Value);
+  }
   [[nodiscard]] bool writable() const { return buffer_.readonly == 0; }
-  [[nodiscard]] float* data() const { return data_; }
+  template <class Value = float>
+  [[nodiscard]] Value* data() const {
+    return reinterpret_cast<Value*>(data_);
+  }
   [[nodiscard]] Device device() const { return device_; }
   [[nodiscard]] std::span<const Axis> axes() const { return {axes_.data(), rank_}; }
   [[nodiscard]] bool empty() const;
@@ -45,9 +52,10 @@ class Borrowed {
   bool read_capsule(nb::handle capsule);
   bool read_tensor(const nb::dlpack::dltensor& tensor);
   /// The first and last addresses.
-  [[nodiscard]] std::pair<const float*, const float*> bounds() const;
+  [[nodiscard]] std::pair<const std::byte*, const std::byte*> bounds() const;
 
-  float* data_ = nullptr;
+  std::byte* data_ = nullptr;
+  std::int64_t value_bytes_ = sizeof(float);
   Device device_ = Device::cpu();
   std::size_t rank_ = 0;
   std::array<Axis, most_axes> axes_;
@@ -55,5 +63,10 @@ class Borrowed {
   const ExchangeTable* exchange_ = nullptr;
   bool usable_ = false;
 };
+
+/// Uninitialised dense memory of our own, for a library that has no arrays to write to.
+nb::object empty_array(std::span<const std::int64_t> extents, nb::dlpack::dtype type, Device device);
+/// Waits until the work on the default stream has filled `array`.
+void wait_for(const Borrowed& array);
 
 }  // namespace indwell::python

@@ -69,9 +69,9 @@ OutputMatrix release(Matrix matrix) {
           device.index};
 }
 
-void wait_for(const Matrix& matrix, void* stream) {
-  if (matrix.device().is_cuda() && matrix.size() > 0) {
-    Matrix::copy_of({matrix.data(), 1, 1, matrix.device()}, Device::cpu(), stream);
+void wait_for(MatrixView matrix, void* stream) {
+  if (matrix.device.is_cuda() && matrix.size() > 0) {
+    Matrix::copy_of({matrix.data, 1, 1, matrix.device}, Device::cpu(), stream);
   }
 }
 
@@ -89,17 +89,21 @@ bool interrupted() {
   return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
 }
 
+void call_back(const std::function<void()>& code) {
+  const GilHeld held;
+  try {
+    if (PyErr_Occurred() == nullptr) code();
+  } catch (nb::python_error& error) {
+    error.restore();
+  }
+}
+
 RunOptions Run::options() const {
   RunOptions run{.device = device, .threads = threads, .stream = reinterpret_cast<void*>(stream)};
   run.cancelled = interrupted;
   if (progress.is_none()) return run;
   run.progress = [this](std::int64_t done, std::int64_t /*total*/, double loss) {
-    const GilHeld held;
-    try {
-      if (PyErr_Occurred() == nullptr) progress(done, loss);
-    } catch (nb::python_error& error) {
-      error.restore();
-    }
+    call_back([&] { progress(done, loss); });
   };
   return run;
 }

@@ -28,7 +28,7 @@ MatrixView view_of(const InputMatrix& array);
 OutputMatrix release(Matrix matrix);
 /// Waits until the work on `stream` has filled `matrix`. JAX needs that, as it takes a result on its own
 /// stream.
-void wait_for(const Matrix& matrix, void* stream);
+void wait_for(MatrixView matrix, void* stream);
 
 /// The `RunOptions::threads` of a caller who names none.
 int default_threads();
@@ -60,6 +60,9 @@ class GilReleased {
 /// Runs Python's signal handlers, and says whether an exception is pending on this thread. It is for a job
 /// that `without_gil` runs, and takes the GIL.
 bool interrupted();
+
+/// Runs Python code for such a job, on its thread. An exception stays pending, which cancels the job.
+void call_back(const std::function<void()>& code);
 
 /// Calls `job()` without the GIL. An exception that became pending meanwhile is raised in place of its
 /// result.
@@ -98,6 +101,7 @@ struct Run {
 void bind_network(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_matmul(nb::module_& module);
+void bind_stencil(nb::module_& module);
 void bind_language_model(nb::module_& module);
 
 }  // namespace indwell::python

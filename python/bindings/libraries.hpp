@@ -28,17 +28,14 @@ const Library& look_up_once(const char* name) {
 
 class NumPy {
  public:
-  explicit NumPy(nb::handle numpy)
-      : ndarray_(numpy.attr("ndarray")),
-        empty_(numpy.attr("empty")),
-        float32_(numpy.attr("dtype")("float32")) {}
+  explicit NumPy(nb::handle numpy) : ndarray_(numpy.attr("ndarray")), empty_(numpy.attr("empty")) {}
 
   static const NumPy& get() { return look_up_once<NumPy>("numpy"); }
 
   /// A subclass may have a mask.
   [[nodiscard]] bool is_plain(nb::handle array) const { return array.type().is(ndarray_); }
-  [[nodiscard]] nb::object empty(nb::handle /*like*/, Extents extents) const {
-    return empty_(tuple_of(extents), float32_);
+  [[nodiscard]] nb::object empty(nb::handle like, Extents extents) const {
+    return empty_(tuple_of(extents), like.attr("dtype"));
   }
   static void mark_written(nb::handle /*array*/) {}
   /// NumPy's own product of two vectors is a scalar.
@@ -47,7 +44,7 @@ class NumPy {
   }
 
  private:
-  nb::object ndarray_, empty_, float32_;
+  nb::object ndarray_, empty_;
 };
 
 class PyTorch {

@@ -1,8 +1,6 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <functional>
-#include <numeric>
 
 #include "libraries.hpp"
 #include "stacks.hpp"
@@ -82,11 +80,11 @@ nb::object quick_matmul_in(const Library& library, nb::handle a, nb::handle b, n
     return nb::none();
   const Borrowed left(a);
   const Borrowed right(b);
-  if (!left.usable() || !right.usable() || left.device() != right.device()) return nb::none();
+  if (!left.holds<float>() || !right.holds<float>() || left.device() != right.device()) return nb::none();
   const ProductShape shape(left, right);
   nb::object product = out.is_none() ? library.empty(a, shape.extents()) : nb::borrow(out);
   const Borrowed result(product);
-  if (!result.usable() || !result.writable() || result.device() != left.device()) return nb::none();
+  if (!result.holds<float>() || !result.writable() || result.device() != left.device()) return nb::none();
   shape.check_fits(result);
   const auto stream = reinterpret_cast<std::uintptr_t>(left.current_stream());
   if (!multiply(left, right, result, settings, stream)) return nb::none();
@@ -107,7 +105,7 @@ nb::object quick_matmul(nb::handle a, nb::handle b, nb::handle out, const nb::tu
 }
 
 void require_usable(const Borrowed& array) {
-  if (!array.usable()) {
+  if (!array.holds<float>()) {
     throw InputError("an array's values are not plainly in memory; pass a dense array of at most 64 axes");
   }
 }
@@ -139,19 +137,12 @@ bool matmul_into(nb::handle a, nb::handle b, nb::handle out, const nb::tuple& gi
 nb::object finished_matmul(nb::handle a, nb::handle b, const nb::tuple& given) {
   const Operands operands(a, b);
   const ProductShape shape(operands.a, operands.b);
-  const std::vector<std::size_t> extents(shape.extents().begin(), shape.extents().end());
-  const double count = std::accumulate(extents.begin(), extents.end(), 1.0, std::multiplies());
   const Device device = operands.a.device().is_cuda() ? operands.a.device() : operands.b.device();
-  const auto [values, owner] =
-      hand_over(Matrix(static_cast<std::int64_t>(std::min(count, 0x1p62)), 1, device));
-  nb::object product =
-      nb::ndarray<nb::array_api, float>(values->data(), extents.size(), extents.data(), owner, nullptr,
-                                        nb::dtype<float>(), dlpack_type(device), device.index)
-          .cast();
+  nb::object product = empty_array(shape.extents(), nb::dtype<float>(), device);
   const nb::object capsule = product.attr("__dlpack__")();
-  multiply(operands.a, operands.b, Borrowed(capsule), Settings(given), 0, /*may_wait=*/true);
-  const GilReleased released;
-  wait_for(*values, nullptr);
+  const Borrowed result(capsule);
+  multiply(operands.a, operands.b, result, Settings(given), 0, /*may_wait=*/true);
+  wait_for(result);
   return product;
 }
 

@@ -78,5 +78,6 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the 
   indwell::python::bind_network(module);
   indwell::python::bind_model(module);
   indwell::python::bind_matmul(module);
+  indwell::python::bind_stencil(module);
   indwell::python::bind_language_model(module);
 }

@@ -7,11 +7,12 @@ from indwell import _core
 
 if TYPE_CHECKING:
     from indwell._matmul import matmul
+    from indwell._stencil import stencil
     from indwell.language_model import LanguageModel
     from indwell.model import Model, load
     from indwell.neural_network import MLPClassifier, MLPRegressor
 
-__all__ = ["LanguageModel", "MLPClassifier", "MLPRegressor", "Model", "info", "load", "matmul"]
+__all__ = ["LanguageModel", "MLPClassifier", "MLPRegressor", "Model", "info", "load", "matmul", "stencil"]
 __version__ = _core.version
 
 # Imported on first use, as scikit-learn takes a second to import.
@@ -22,6 +23,7 @@ _HOMES = {
     "Model": "model",
     "load": "model",
     "matmul": "_matmul",
+    "stencil": "_stencil",
 }
 
 

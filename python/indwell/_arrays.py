@@ -27,25 +27,30 @@ class Place:
         """Give the core a dense float32 matrix, which is `array`'s own memory if that is one already."""
         return np.ascontiguousarray(array, np.float32)
 
-    def as_float32(self, array: Any, name: str) -> Any:
-        """Give aligned float32 values of any strides, in `array`'s own memory if it holds such already."""
+    def as_floats(self, array: Any, name: str, kind: str = "float32") -> Any:
+        """Give aligned values of type `kind` and any strides, in `array`'s own memory if it holds such."""
         _refuse_unless_dense(array, name)
         array = np.asarray(on_host(array))
-        kinds = set(map(type, array.flat)) if array.dtype == object else {array.dtype.type}
-        for kind in kinds:
-            if not (np.can_cast(kind, np.float32, "same_kind") or _is_real_object(kind)):
-                raise _not_real(name, kind.__name__)
+        for held in set(map(type, array.flat)) if array.dtype == object else {array.dtype.type}:
+            if not (np.can_cast(held, kind, "same_kind") or _is_real_object(held)):
+                raise _not_real(name, held.__name__)
         try:
             with np.errstate(all="ignore", over="raise"):
-                return array.astype(np.float32, copy=not array.flags.aligned)
+                return array.astype(kind, copy=not array.flags.aligned)
         except (FloatingPointError, OverflowError):
-            raise ValueError(f"{name} holds a value beyond float32's range; scale it down") from None
+            raise ValueError(f"{name} holds a value beyond {kind}'s range; scale it down") from None
 
-    def as_target(self, out: Any) -> Any:
+    def float_type_for(self, array: Any) -> str:
+        """Name the narrower of float32 and float64 that suits `array`'s values."""
+        dtype = getattr(array, "dtype", None)
+        is_float = "float" in str(getattr(dtype, "name", dtype))
+        return "float32" if is_float and getattr(dtype, "itemsize", 8) <= 4 else "float64"
+
+    def as_target(self, out: Any, kind: str = "float32") -> Any:
         """Give an array for the core to write `out`'s values to: `out`, or else a copy for `store`."""
         _refuse_unless_dense(out, "out")
-        if not isinstance(out, np.ndarray) or out.dtype != np.float32:
-            raise _not_a_target(out)
+        if not isinstance(out, np.ndarray) or out.dtype != kind:
+            raise _not_a_target(out, kind)
         if not out.flags.writeable:
             raise ValueError("out is read-only; pass a writable array")
         return out if out.flags.aligned else self.copy(out)
@@ -55,11 +60,11 @@ class Place:
             out[...] = target
 
     def share(self, array: Any) -> Any:
-        """Give the core a float32 array's own memory."""
+        """Give the core a float array's own memory."""
         return array
 
-    def empty(self, shape: tuple[int, ...]) -> Any:
-        return np.empty(shape, np.float32)
+    def empty(self, shape: tuple[int, ...], kind: str = "float32") -> Any:
+        return np.empty(shape, kind)
 
     def copy(self, array: Any) -> Any:
         return array.copy()
@@ -93,27 +98,27 @@ class Framework(Place):
     def __str__(self) -> str:
         return f"a {self.library} array on {self.device}"
 
-    def as_float32(self, array: Any, name: str) -> Any:
+    def as_floats(self, array: Any, name: str, kind: str = "float32") -> Any:
         if not is_real(array):
             raise _not_real(name, array.dtype)
         # NumPy's conversion finds the values that overflow. On a GPU, that would mean a wait.
-        if array.dtype == self.xp.float64 and not self.on_gpu(array):
-            return HOST.as_float32(self.to_host(array), name)
-        return self.cast(array)
+        if array.dtype == self.xp.float64 and kind == "float32" and not self.on_gpu(array):
+            return HOST.as_floats(self.to_host(array), name)
+        return self.cast(array, kind)
 
-    def as_target(self, out: Any) -> Any:
+    def as_target(self, out: Any, kind: str = "float32") -> Any:
         if not self.mutable:
             raise ValueError(f"a {self.library} array cannot be written to; leave out at None")
-        if out.dtype != self.xp.float32:
-            raise _not_a_target(out)
-        return self.cast(out)
+        if out.dtype != getattr(self.xp, kind):
+            raise _not_a_target(out, kind)
+        return self.cast(out, kind)
 
     def on_gpu(self, array: Any) -> bool:
         return True
 
-    def cast(self, array: Any) -> Any:
-        """Do `as_float32`'s conversion, with none of its checks."""
-        return array.astype(np.float32)
+    def cast(self, array: Any, kind: str = "float32") -> Any:
+        """Do `as_floats`'s conversion, with none of its checks."""
+        return array.astype(kind)
 
     def adopt(self, result: Any) -> Any:
         return self.xp.from_dlpack(result)
@@ -133,13 +138,13 @@ class Torch(Framework):
     def lend(self, array: Any) -> Any:
         return self.share(self.cast(array).contiguous())
 
-    def as_float32(self, array: Any, name: str) -> Any:
+    def as_floats(self, array: Any, name: str, kind: str = "float32") -> Any:
         self._check(array, name)
-        return super().as_float32(array, name)
+        return super().as_floats(array, name, kind)
 
-    def as_target(self, out: Any) -> Any:
+    def as_target(self, out: Any, kind: str = "float32") -> Any:
         self._check(out, "out")
-        return super().as_target(out)
+        return super().as_target(out, kind)
 
     def _check(self, tensor: Any, name: str) -> None:
         torch = self.xp
@@ -149,20 +154,20 @@ class Torch(Framework):
             raise ValueError(f"{name} is on {tensor.device}; move it to the CPU or an NVIDIA GPU")
         if hasattr(getattr(torch, "jit", None), "trace") and torch.jit.is_tracing():
             raise ValueError(
-                "torch.jit.trace cannot record indwell's work; use torch.matmul in a traced model"
+                "torch.jit.trace cannot record indwell's work; use PyTorch's operations in a traced model"
             )
         has_tangent = torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
         if has_tangent or (tensor.requires_grad and torch.is_grad_enabled()):
             raise ValueError(
-                f"{name} requires a gradient, which indwell does not compute; detach it, or use torch.matmul"
+                f"{name} requires a gradient, which indwell does not compute; detach it, or use PyTorch"
             )
 
     def on_gpu(self, array: Any) -> bool:
         return bool(array.is_cuda)
 
-    def cast(self, array: Any) -> Any:
+    def cast(self, array: Any, kind: str = "float32") -> Any:
         # A negated view keeps its sign in a flag, which DLPack drops.
-        return array.float().resolve_neg()
+        return array.to(getattr(self.xp, kind)).resolve_neg()
 
     def store(self, target: Any, out: Any) -> None:
         super().store(target, out)
@@ -171,8 +176,8 @@ class Torch(Framework):
     def share(self, array: Any) -> Any:
         return self.xp.to_dlpack(array.detach())
 
-    def empty(self, shape: tuple[int, ...]) -> Any:
-        return self.xp.empty(shape, dtype=self.xp.float32, device=self.device)
+    def empty(self, shape: tuple[int, ...], kind: str = "float32") -> Any:
+        return self.xp.empty(shape, dtype=getattr(self.xp, kind), device=self.device)
 
     def copy(self, array: Any) -> Any:
         return array.clone()
@@ -205,11 +210,11 @@ class CuPy(Framework):
             dense = self.xp.ascontiguousarray(array, np.float32)
         return self.share(dense)
 
-    def cast(self, array: Any) -> Any:
-        if array.dtype == np.float32:
+    def cast(self, array: Any, kind: str = "float32") -> Any:
+        if array.dtype == kind:
             return array
         with self.device:
-            return array.astype(np.float32)
+            return array.astype(kind)
 
     def store(self, target: Any, out: Any) -> None:
         with self.device:
@@ -221,9 +226,9 @@ class CuPy(Framework):
             raise ValueError("a CuPy array's strides are not whole values; pass a copy of it")
         return array.__dlpack__(stream=UNORDERED)
 
-    def empty(self, shape: tuple[int, ...]) -> Any:
+    def empty(self, shape: tuple[int, ...], kind: str = "float32") -> Any:
         with self.device:
-            return self.xp.empty(shape, np.float32)
+            return self.xp.empty(shape, kind)
 
     def copy(self, array: Any) -> Any:
         with self.device:
@@ -251,6 +256,13 @@ class Jax(Framework):
 
     def lend(self, array: Any) -> Any:
         return self.share(self.cast(array))
+
+    def float_type_for(self, array: Any) -> str:
+        # By default JAX has no float64.
+        return super().float_type_for(array) if self.xp.result_type(float) == np.float64 else "float32"
+
+    def copy(self, array: Any) -> Any:
+        return array.copy().block_until_ready()
 
     def on_gpu(self, array: Any) -> bool:
         return all(device.platform != "cpu" for device in array.devices())
@@ -285,6 +297,20 @@ def place_of(array: Any) -> Place:
     return HOST
 
 
+def shared_place(places: dict[str, Place], leader: str) -> Place:
+    """Find the one library and device of a call. Inputs of NumPy's may stand beside any other's."""
+    place = places[leader]
+    for name, own in places.items():
+        if own is not HOST and not own.same_as(place):
+            raise ValueError(f"{name} is {own} and {leader} is {place}; move them to one library and device")
+    return place
+
+
+def share(array: Any, place: Place) -> Any:
+    """Give the core the memory of an array that is `place`'s or NumPy's."""
+    return array if isinstance(array, np.ndarray) else place.share(array)
+
+
 def on_host(array: Any) -> Any:
     """Give a framework's array, or any that has only DLPack, as NumPy's; and leave anything else as it is."""
     place = place_of(array)
@@ -314,16 +340,16 @@ def _refuse_unless_dense(array: Any, name: str) -> None:
     if isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
         raise ValueError(f"{name} is a masked array, whose mask would be lost; pass {name}.filled(0)")
     if hasattr(type(array), "todense"):
-        raise ValueError(f"{name} is a sparse matrix; make it dense, or use its own product")
+        raise ValueError(f"{name} is a sparse matrix; make it dense")
 
 
 def _not_real(name: str, kind: object) -> ValueError:
     return ValueError(f"{name} holds {kind} values; pass only real numbers")
 
 
-def _not_a_target(out: Any) -> ValueError:
-    kind = f"an array of {out.dtype}" if hasattr(out, "__dlpack__") else f"a {type(out).__name__} object"
-    return ValueError(f"out must be a float32 array; got {kind}")
+def _not_a_target(out: Any, kind: str) -> ValueError:
+    given = f"an array of {out.dtype}" if hasattr(out, "__dlpack__") else f"a {type(out).__name__} object"
+    return ValueError(f"out must be a {kind} array; got {given}")
 
 
 def look_up(labels: np.ndarray, positions: Any, place: Place) -> Any:

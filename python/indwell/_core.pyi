@@ -23,6 +23,35 @@ def product_shape(a: Any, b: Any, /) -> tuple[int, ...]: ...
 def matmul_into(a: Any, b: Any, out: Any, settings: MatmulSettings, stream: int, /) -> bool: ...
 def finished_matmul(a: Any, b: Any, settings: MatmulSettings, /) -> Any: ...
 
+Boundary = enum.Enum("Boundary", "fixed zero periodic insulated")
+
+class StencilOptions:
+    def __init__(
+        self,
+        coefficients: list[float] | None,
+        boundaries: list[Boundary] | None,
+        steps: int | None,
+        until: float | None,
+        snapshot_every: int,
+        check_finite: bool,
+    ) -> None: ...
+
+class StencilResult:
+    device: str
+    steps: int
+    change: float
+    converged: bool
+
+def heat(rate: float, /) -> list[float]: ...
+def quick_stencil(
+    u: Any, out: Any, source: Any, options: StencilOptions, run: Run
+) -> tuple[Any, StencilResult] | None: ...
+def stencil_into(
+    u: Any, out: Any, source: Any, options: StencilOptions, snapshot: Callable[[int], None], run: Run
+) -> StencilResult: ...
+def empty_grid_like(u: Any, /) -> Any: ...
+def wait_for(array: Any, /) -> None: ...
+
 Activation = enum.Enum("Activation", "identity relu tanh sigmoid gelu")
 Loss = enum.Enum("Loss", "squared_error poisson binary_cross_entropy softmax_cross_entropy")
 Initializer = enum.Enum("Initializer", "glorot he")

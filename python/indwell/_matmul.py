@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from numpy import ndarray
-
 from indwell import _core
-from indwell._arrays import HOST, Place, place_of
+from indwell._arrays import HOST, place_of, share, shared_place
 from indwell._core import quick_matmul
 
 
@@ -49,9 +47,9 @@ def matmul(
 
 def _prepare_and_multiply(a: Any, b: Any, out: Any, settings: "_core.MatmulSettings") -> Any:
     places = {"a": place_of(a), "b": place_of(b)} | ({} if out is None else {"out": place_of(out)})
-    place = _shared_place(places)
-    a, b = places["a"].as_float32(a, "a"), places["b"].as_float32(b, "b")
-    left, right = _share(a, place), _share(b, place)
+    place = shared_place(places, leader="out" if out is not None else "b" if places["a"] is HOST else "a")
+    a, b = places["a"].as_floats(a, "a"), places["b"].as_floats(b, "b")
+    left, right = share(a, place), share(b, place)
 
     if out is not None:
         target = place.as_target(out)
@@ -67,17 +65,3 @@ def _prepare_and_multiply(a: Any, b: Any, out: Any, settings: "_core.MatmulSetti
         return target[()] if place is HOST and target.ndim == 0 else target
     place.store(target, out)
     return out
-
-
-def _shared_place(places: dict[str, Place]) -> Place:
-    """Find the one library and device of a call. Inputs of NumPy's may stand beside any other's."""
-    leader = "out" if "out" in places else "b" if places["a"] is HOST else "a"
-    place = places[leader]
-    for name, own in places.items():
-        if own is not HOST and not own.same_as(place):
-            raise ValueError(f"{name} is {own} and {leader} is {place}; move them to one library and device")
-    return place
-
-
-def _share(array: Any, place: Place) -> Any:
-    return array if isinstance(array, ndarray) else place.share(array)
