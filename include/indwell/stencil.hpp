@@ -58,13 +58,14 @@ struct StencilOptions {
   std::optional<Boundaries> boundaries = {};
   /// By default 1. With `until` it is a limit, and by default there is none.
   std::optional<std::int64_t> steps = {};
-  /// Stops after the first step that changes no cell by more than this.
+  /// Stops after the first step that changes no cell by more than this. With no limit on the steps, a
+  /// change that stops falling short of it is an error.
   std::optional<double> until = {};
   /// After each multiple of `snapshot_every` steps the output holds the grid, finished, and `snapshot` is
-  /// called on the calling thread.
+  /// called on the calling thread. It must not change the output.
   std::int64_t snapshot_every = 0;
   std::function<void(std::int64_t step)> snapshot = {};
-  /// Whether NaN or infinity in the result is an error.
+  /// Whether NaN or infinity in the result is an error. With `until` it always is.
   bool check_finite = true;
 };
 

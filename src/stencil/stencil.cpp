@@ -21,7 +21,8 @@ template <class Value>
 Forecast forecast_step(const Extents& shape, double steps, int threads) {
   // In float32 cells a second. A CPU spends as long on a short row as on one of `shortest_row` cells.
   constexpr double thread_rate = 4e9, gpu_rate = 1000e9, gpu_single_step_rate = 350e9;
-  constexpr double shortest_row = 32, least_cells_of_a_thread = 32768, least_gpu_seconds = 2e-6;
+  constexpr double shortest_row = 32, least_cells_of_a_thread = 32768, least_cpu_seconds = 1e-6,
+                   least_gpu_seconds = 2e-6;
   constexpr double width = sizeof(Value) == sizeof(float) ? 1 : 2;
   static const int cores = available_threads();
 
@@ -29,7 +30,7 @@ Forecast forecast_step(const Extents& shape, double steps, int threads) {
   const double busy_threads = std::clamp<double>(rows * row / least_cells_of_a_thread, 1,
                                                  threads > 0 ? std::min(threads, cores) : cores);
   return {
-      .cpu_seconds = rows * std::max(row, shortest_row) / (thread_rate * busy_threads),
+      .cpu_seconds = least_cpu_seconds + rows * std::max(row, shortest_row) / (thread_rate * busy_threads),
       .gpu_seconds = std::max(rows * row / (steps > 1 ? gpu_rate : gpu_single_step_rate), least_gpu_seconds)};
 }
 
@@ -85,7 +86,7 @@ InputError not_finite(const Grid<const Value>& grid, const char* name) {
 }
 
 template <class Value>
-Error overflowed(const Rule& rule, std::int64_t first, std::int64_t last) {
+InputError overflowed(const Rule& rule, std::int64_t first, std::int64_t last) {
   const std::string when =
       first == last ? fmt::format("in step {}", last) : fmt::format("between steps {} and {}", first, last);
   std::string why = "the values are too large for it; scale the grid and the source down";
@@ -97,12 +98,12 @@ Error overflowed(const Rule& rule, std::int64_t first, std::int64_t last) {
         "1",
         rule.gain());
   }
-  return Error{fmt::format("the grid overflowed {} {}, as {}", type_name<Value>, when, why)};
+  return InputError{fmt::format("the grid overflowed {} {}, as {}", type_name<Value>, when, why)};
 }
 
 template <class Value>
-Error stalled(const StencilResult& result, double tolerance) {
-  return Error{
+InputError stalled(const StencilResult& result, double tolerance) {
+  return InputError{
       fmt::format("the grid does not converge: after {} steps the largest change has stopped falling at "
                   "{:.3g}, above the "
                   "tolerance of {}; raise that{}, or limit the steps, and check that the grid neither "
