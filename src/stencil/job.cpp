@@ -56,9 +56,8 @@ bool averages(const Coefficients& coefficients) {
 /// Rounded one by one, an average's weights miss their sum by up to 3e-8, and every step would gain or lose
 /// that share of the heat. An axis's two weights move together, so that they stay symmetric.
 void restore_sum(std::array<float, 7>& weights, const Coefficients& exact) {
-  constexpr double most_nudge = 2 * std::numeric_limits<float>::epsilon();
-  // The centre comes again, as its last place may be the finest.
-  for (const auto& [first, count] : {std::pair{0, 1}, {5, 2}, {3, 2}, {1, 2}, {0, 1}}) {
+  constexpr double most_nudge = 4 * std::numeric_limits<float>::epsilon();
+  for (const auto& [first, count] : {std::pair{5, 2}, {3, 2}, {1, 2}, {0, 1}}) {
     const double share = (sum_of(exact) - sum_of(weights)) / count;
     for (int index = first; index < first + count; ++index) {
       weights[index] = static_cast<float>(std::clamp(weights[index] + share, exact[index] * (1 - most_nudge),

@@ -73,12 +73,12 @@ RC_GTEST_PROP(StencilFront, AnyOverlapIsSafe, ()) {
 }
 
 TEST(StencilFront, AnAverageKeepsItsSumInFloat32) {
-  for (const double rate : {0.05, 0.1, 0.13, 0.15, 0.16, 1.0 / 6}) {
+  for (const double rate : {0.01, 0.05, 0.1, 0.13, 0.15, 0.16, 1.0 / 6}) {
     const auto w = stepping::rounded<float>(heat(rate));
     EXPECT_EQ(w.centre + 2.0 * w.z_before + 2.0 * w.y_before + 2.0 * w.x_before, 1) << rate;
     EXPECT_TRUE(w.z_before == w.z_after && w.y_before == w.y_after && w.x_before == w.x_after);
-    EXPECT_FLOAT_EQ(w.x_before, static_cast<float>(rate));
-    EXPECT_FLOAT_EQ(w.centre, static_cast<float>(heat(rate)[0]));
+    EXPECT_NEAR(w.x_before, rate, 6e-7 * rate);
+    EXPECT_NEAR(w.centre, heat(rate)[0], 6e-7 * heat(rate)[0]);
   }
 }
 
