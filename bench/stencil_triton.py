@@ -18,15 +18,15 @@ BLOCKS: list[Block] = [(4, 4, 128, 4), (8, 4, 128, 4), (16, 4, 128, 4), (16, 8, 
 def neighbour(
     cells: tl.tensor,
     cell: tl.tensor,
-    live: tl.tensor,
+    inside: tl.tensor,
     on_face: tl.tensor,
     offset: tl.constexpr,
     extent: tl.constexpr,
     boundary: tl.constexpr,
 ) -> tl.tensor:
-    value = tl.load(cells + offset, live & ~on_face)
+    value = tl.load(cells + offset, inside & ~on_face)
     if boundary == "periodic":
-        value = tl.where(on_face, tl.load(cells - offset * (extent - 1), live & on_face), value)
+        value = tl.where(on_face, tl.load(cells - offset * (extent - 1), inside & on_face), value)
     if boundary == "insulated":
         value = tl.where(on_face, cell, value)
     return value
@@ -60,24 +60,23 @@ def step(
     previous = (first + nz - 1) % nz if boundary == "periodic" else tl.maximum(first - 1, 0)
     before = tl.load(src + previous * (ny * nx) + place, inside)
     cell = tl.load(src + first * (ny * nx) + place, inside)
-    for index in range(planes):
-        z = first + index
-        live = inside
-        if nz % planes > 0:
-            live = inside & (z < nz)
+    end = first + planes
+    if nz % planes > 0:
+        end = tl.minimum(end, nz)
+    for z in range(first, end):
         following = tl.where(z == nz - 1, 0 if boundary == "periodic" else nz - 1, z + 1)
-        after = tl.load(src + following * (ny * nx) + place, live)
+        after = tl.load(src + following * (ny * nx) + place, inside)
         cells = src + z * (ny * nx) + place
         value = c0 * cell + c1 * before + c2 * after
-        value += c3 * neighbour(cells, cell, live, y == 0, -nx, ny, boundary)
-        value += c4 * neighbour(cells, cell, live, y == ny - 1, nx, ny, boundary)
-        value += c5 * neighbour(cells, cell, live, x == 0, -1, nx, boundary)
-        value += c6 * neighbour(cells, cell, live, x == nx - 1, 1, nx, boundary)
+        value += c3 * neighbour(cells, cell, inside, y == 0, -nx, ny, boundary)
+        value += c4 * neighbour(cells, cell, inside, y == ny - 1, nx, ny, boundary)
+        value += c5 * neighbour(cells, cell, inside, x == 0, -1, nx, boundary)
+        value += c6 * neighbour(cells, cell, inside, x == nx - 1, 1, nx, boundary)
         if boundary == "fixed":
             value = tl.where(on_side | (z == 0) | (z == nz - 1), cell, value)
         if boundary == "zero":
             value = tl.where(on_side | (z == 0) | (z == nz - 1), 0.0, value)
-        tl.store(dst + z * (ny * nx) + place, value, live)
+        tl.store(dst + z * (ny * nx) + place, value, inside)
         before = cell
         cell = after
 
