@@ -23,7 +23,7 @@ struct Sheet {
 /// as strides that are powers of two let only a few lines stay in the cache.
 template <class Value>
 void transpose_sheet(Sheet<const Value> from, Sheet<Value> to, Index rows, Index columns) {
-  constexpr Index side = 32;
+  constexpr Index side = 256 / sizeof(Value);
   Value square[side][side];
   for (Index top = 0; top < rows; top += side) {
     for (Index left = 0; left < columns; left += side) {
