@@ -101,7 +101,9 @@ std::vector<test::Backend> all_backends() {
                                                      {"_single", "single"},
                                                      {"_sweep", "sweep"},
                                                      {"_small_tiles", "small-tiles"},
-                                                     {"_small_card", "", "portable"}},
+                                                     {"_small_bricks", "small-bricks"},
+                                                     {"_small_card", "", "portable"},
+                                                     {"_small_card_sweep", "sweep", "portable"}},
                                                     "small-tiles");
   for (test::Backend& backend : found) std::ranges::replace(backend.name, '-', '_');
   return found;

@@ -61,8 +61,8 @@ Card open(int index) {
   }
   check(status);
 
-  result.limits.float64_cores =
-      result.limits.warpgroups && attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio, index) <= 4;
+  result.limits.fast_float64 = attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio, index) <= 4;
+  result.limits.float64_cores = result.limits.warpgroups && result.limits.fast_float64;
   cudaMemPoolProps properties{};
   properties.allocType = cudaMemAllocationTypePinned;
   properties.location = {.type = cudaMemLocationTypeDevice, .id = index};

@@ -102,6 +102,44 @@ __device__ __forceinline__ Words<Count> collect(const unsigned* place, int round
   return words;
 }
 
+/// Sixteen words that arrive with all their bits, as their lowest ones travel in a seventeenth. They take
+/// `vectors` places of four words, which are `stride` words apart.
+struct Parcel {
+  static constexpr int size = 16, vectors = size / 4 + 1;
+
+  __device__ void post(unsigned* place, int stride, int round) const {
+    const auto tagged = [&](int index) { return (bits[index] & ~1U) | (round & 1); };
+    unsigned lowest = 0;
+#pragma unroll
+    for (int i = 0; i < size; ++i) {
+      lowest = __funnelshift_r(lowest, bits[i], 1);
+      if (i % 4 != 0) continue;
+      asm volatile("st.relaxed.gpu.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(place + i / 4 * stride),
+                   "r"(tagged(i)), "r"(tagged(i + 1)), "r"(tagged(i + 2)), "r"(tagged(i + 3))
+                   : "memory");
+    }
+    gpu::post(place + size / 4 * stride, lowest, round);
+  }
+
+  __device__ void collect(const unsigned* place, int stride, int round) {
+    Words<4> parts[size / 4];
+    Words<1> lowest;
+    poll([&] {
+      lowest = Words<1>(place + size / 4 * stride);
+      unsigned strays = lowest.strays(round);
+#pragma unroll
+      for (int i = 0; i < size / 4; ++i) strays |= (parts[i] = Words<4>(place + i * stride)).strays(round);
+      return (strays & 1) == 0;
+    });
+#pragma unroll
+    for (int i = 0; i < size; ++i) {
+      bits[i] = (parts[i / 4].bits[i % 4] & ~1U) | (lowest.bits[0] >> (32 - size + i) & 1);
+    }
+  }
+
+  unsigned bits[size];
+};
+
 __device__ __forceinline__ void add_to_counter(unsigned long long* place, unsigned long long term) {
   asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" ::"l"(place), "l"(term) : "memory");
 }

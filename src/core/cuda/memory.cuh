@@ -15,8 +15,21 @@ __device__ __forceinline__ float4& as_float4(float* data) { return *reinterpret_
 __device__ __forceinline__ float4 load4(const float* data) { return *reinterpret_cast<const float4*>(data); }
 
 /// Starts to bring the cache line into the L2 cache.
-__device__ __forceinline__ void prefetch(const float* global) {
+__device__ __forceinline__ void prefetch(const void* global) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+}
+
+/// Stores that take no branch, and so do not cut a loop in two for the scheduler.
+__device__ __forceinline__ void store_if(bool wanted, float* global, const float (&v)[4]) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v4.f32 [%1], {%2, %3, %4, %5}; }" ::"r"(
+                   static_cast<unsigned>(wanted)),
+               "l"(global), "f"(v[0]), "f"(v[1]), "f"(v[2]), "f"(v[3]));
+}
+
+__device__ __forceinline__ void store_if(bool wanted, double* global, const double (&v)[2]) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v2.f64 [%1], {%2, %3}; }" ::"r"(
+                   static_cast<unsigned>(wanted)),
+               "l"(global), "d"(v[0]), "d"(v[1]));
 }
 
 /// The block's one `T` in shared memory. It starts uninitialised, whatever defaults `T` has.
@@ -47,6 +60,16 @@ __device__ __forceinline__ void add_async(float* global, Vector terms) {
 template <class T>
 __device__ __forceinline__ T opaque(T value) {
   asm volatile("" : "+r"(value));
+  return value;
+}
+
+__device__ __forceinline__ float opaque(float value) {
+  asm volatile("" : "+f"(value));
+  return value;
+}
+
+__device__ __forceinline__ double opaque(double value) {
+  asm volatile("" : "+d"(value));
   return value;
 }
 
@@ -128,6 +151,11 @@ class Shared {
     if constexpr (Count == 2) keep(load2());
     if constexpr (Count == 4) keep(load4());
   }
+  template <int Count>
+  __device__ void load(double* values) const {
+    static_assert(Count == 2, "doubles move in pairs");
+    asm volatile("ld.shared.v2.f64 {%0, %1}, [%2];" : "=d"(values[0]), "=d"(values[1]) : "r"(address_));
+  }
   /// The whole warp loads four blocks of 8 x 4 floats. Each lane points at one row, and gets one float of
   /// each.
   [[nodiscard]] __device__ float4 load_blocks() const {
@@ -156,12 +184,8 @@ class Shared {
     asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(address_), "f"(v.x), "f"(v.y), "f"(v.z),
                  "f"(v.w));
   }
-  template <class T>
-  __device__ void store_record(const T& record) const {
-    float4 parts[sizeof(T) / 16];
-    memcpy(parts, &record, sizeof(T));
-#pragma unroll
-    for (unsigned i = 0; i < sizeof(T) / 16; ++i) (*this + 4 * static_cast<int>(i)).store(parts[i]);
+  __device__ void store(const double (&v)[2]) const {
+    asm volatile("st.shared.v2.f64 [%0], {%1, %2};" ::"r"(address_), "d"(v[0]), "d"(v[1]));
   }
   template <int Count>
   __device__ void store(const float (&v)[Count]) const {

@@ -25,6 +25,7 @@ struct Limits {
   bool hopper = false;         ///< the card and the build both have clusters
   bool warpgroups = false;     ///< both have `wgmma`, which only sm_90a does
   bool float64_cores = false;  ///< and float64 tensor cores that are as fast as float32 multiply-adds
+  bool fast_float64 = false;   ///< float64 arithmetic has at least a quarter of float32's rate
 
   auto operator<=>(const Limits&) const = default;
 };

@@ -1,22 +1,64 @@
 // Turns a leg into passes, all queued before the host looks at any of them.
 #include "stencil/engine.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
+#include <climits>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "core/cuda/host_page.hpp"
+#include "indwell/error.hpp"
 #include "stencil/cuda/grids.hpp"
 #include "stencil/cuda/pass.hpp"
 
 namespace indwell::stepping {
 namespace {
 
+/// What the passes of a leg with a tolerance write down: the last step's change, and their words of movement.
+template <class Value>
+class Movement {
+  static constexpr std::size_t first_word = sizeof(Value) / sizeof(unsigned) + 1;
+
+ public:
+  Movement(const gpu::Scope& scope, std::span<Pass<Value>> passes, Value tolerance)
+      : words_(first_word + passes.size()),
+        memory_(scope.keep(words_.size() * sizeof(unsigned), "use the CPU")) {
+    words_[first_word - 1] = all_moved;
+    scope.copy(words_.data(), on_card(), words_.size());
+    unsigned* word = on_card() + first_word;
+    for (Pass<Value>& pass : passes) pass.watch = {.tolerance = tolerance, .moved = word++};
+    passes.back().watch.change = reinterpret_cast<Value*>(on_card());
+  }
+
+  void download(const gpu::Scope& scope) { words_ = scope.download(on_card(), words_.size()); }
+
+  [[nodiscard]] unsigned of(std::size_t pass) const { return words_[first_word + pass]; }
+
+  [[nodiscard]] Value last_change() const {
+    Value change = 0;
+    std::memcpy(&change, words_.data(), sizeof(Value));
+    return change;
+  }
+
+ private:
+  [[nodiscard]] unsigned* on_card() const { return reinterpret_cast<unsigned*>(memory_.get()); }
+
+  std::vector<unsigned> words_;
+  gpu::Memory memory_;
+};
+
 template <class Value>
 class GpuEngine final : public Engine<Value> {
  public:
-  GpuEngine(const Extents& shape, Device device, void* stream) : shape_(shape), scope_(device, stream) {}
+  GpuEngine(const Extents& shape, Device device, void* stream) : shape_(shape), scope_(device, stream) {
+    if (std::ranges::max(shape) > INT_MAX) {
+      throw InputError(fmt::format("a GPU takes at most {} cells along an axis; use the CPU", INT_MAX));
+    }
+  }
 
   Grid<Value> allocate() override {
     Grid<Value> grid{.shape = shape_, .device = scope_.device()};
@@ -33,56 +75,28 @@ class GpuEngine final : public Engine<Value> {
   void wait() override { scope_.wait(); }
 
   Outcome<Value> advance(const Leg<Value>& leg) override {
-    std::optional<Tiling> tiling;
-    if (leg.steps > 1) {
-      tiling = tiling_for({shape_, leg.boundaries, sizeof(Value), leg.source != nullptr, scope_.limits()});
-    }
-    const std::vector<int> depths = depths_of(leg, tiling ? levels : 1);
-    const std::size_t passes = depths.size();
-    const bool to_first = leg.from == leg.spare || (leg.from != leg.to && passes % 2 == 1);
-    const auto result_of = [&](std::size_t pass) { return to_first == (pass % 2 == 0) ? leg.to : leg.spare; };
-
-    // The last step's change, then a word of movement for the start and one for each pass.
-    constexpr std::size_t change_words = sizeof(Value) / sizeof(unsigned);
-    std::vector<unsigned> words;
-    gpu::Memory memory;
-    unsigned* on_card = nullptr;
-    if (leg.tolerance) {
-      words.resize(change_words + 1 + passes);
-      words[change_words] = all_moved;
-      memory = scope_.keep(words.size() * sizeof(unsigned), "use a smaller grid, or the CPU");
-      on_card = reinterpret_cast<unsigned*>(memory.get());
-      scope_.copy(words.data(), on_card, words.size());
-    }
+    const Plan plan = leg.steps == 1 ? Plan{}
+                                     : plan_for({shape_, leg.boundaries, sizeof(Value), leg.source != nullptr,
+                                                 leg.steps > levels && !leg.tolerance, scope_.limits()});
+    std::vector<Pass<Value>> passes = passes_of(leg, plan.most_steps());
+    std::optional<Movement<Value>> movement;
+    if (leg.tolerance) movement.emplace(scope_, std::span(passes), *leg.tolerance);
     std::optional<gpu::HostPage> page;
-    int* overflowed = leg.check_finite ? static_cast<int*>(page.emplace(scope_).data()) : nullptr;
+    int*& overflowed = passes.back().watch.overflowed;
+    if (leg.check_finite) overflowed = static_cast<int*>(page.emplace(scope_).data());
+    for (const Pass<Value>& pass : passes) launch(pass, plan);
 
-    Pass<Value> pass{leg.from, nullptr, leg.source, shape_, leg.weights, leg.boundaries};
-    pass.watch.tolerance = leg.tolerance.value_or(0);
-    for (std::size_t index = 0; index < passes; ++index, pass.from = pass.to) {
-      pass.to = result_of(index);
-      pass.steps = depths[index];
-      pass.aligned = rows_are_aligned(pass);
-      if (leg.tolerance) pass.watch.moved = on_card + change_words + 1 + index;
-      if (index + 1 == passes) {
-        pass.watch.change = reinterpret_cast<Value*>(on_card);
-        pass.watch.overflowed = overflowed;
-      }
-      pass.steps > 1 ? launch_sweep(scope_, pass, *tiling) : launch_step(scope_, pass);
-    }
-
-    Outcome<Value> outcome{.grid = pass.to, .steps = leg.steps};
-    if (leg.tolerance) {
-      words = scope_.download(on_card, words.size());
-      std::memcpy(&outcome.change, words.data(), sizeof(Value));
+    Outcome<Value> outcome{.grid = passes.back().to, .steps = leg.steps};
+    if (movement) {
+      movement->download(scope_);
+      outcome.change = movement->last_change();
       std::int64_t done = 0;
-      for (std::size_t index = 0; index + 1 < passes; done += depths[index++]) {
-        const unsigned moved = words[change_words + 1 + index];
-        if (moved == all_moved) continue;
-        // This pass went too far. The later ones did nothing, so its input is whole.
+      for (std::size_t index = 0; index + 1 < passes.size(); done += passes[index++].steps) {
+        if (movement->of(index) == all_moved) continue;
+        // This pass may have gone too far. The later ones did nothing, so its input is whole.
         Leg<Value> rest = leg;
-        if (index > 0) rest.from = result_of(index - 1);
-        rest.steps = std::countr_one(moved) + 1;
+        rest.from = passes[index].from;
+        rest.steps = std::countr_one(movement->of(index)) + 1;
         outcome = advance(rest);
         outcome.steps += done;
         return outcome;
@@ -96,14 +110,33 @@ class GpuEngine final : public Engine<Value> {
   }
 
  private:
-  /// The steps in each pass. Only a single step can clear a `zero` face, or measure the change.
-  static std::vector<int> depths_of(const Leg<Value>& leg, int most) {
-    std::vector<int> depths;
+  [[nodiscard]] std::vector<Pass<Value>> passes_of(const Leg<Value>& leg, int most_steps) const {
+    std::vector<Pass<Value>> passes;
+    const auto add = [&](std::int64_t steps) {
+      passes.push_back(
+          {nullptr, nullptr, leg.source, shape_, leg.weights, leg.boundaries, static_cast<int>(steps)});
+      return steps;
+    };
+    // Only a single step can clear a `zero` face, or measure the change.
     std::int64_t left = leg.steps - (leg.tolerance ? 1 : 0);
-    if (left > 0 && std::ranges::count(leg.boundaries, Boundary::zero) > 0) left -= depths.emplace_back(1);
-    while (left > 0) left -= depths.emplace_back(std::min<std::int64_t>(left, most));
-    if (leg.tolerance) depths.push_back(1);
-    return depths;
+    if (left > 0 && std::ranges::count(leg.boundaries, Boundary::zero) > 0) left -= add(1);
+    while (left > 0) left -= add(std::min<std::int64_t>(left, most_steps));
+    if (leg.tolerance) add(1);
+
+    const Value* from = leg.from;
+    bool into_spare = from == leg.to || (from != leg.spare && passes.size() % 2 == 0);
+    for (Pass<Value>& pass : passes) {
+      pass.from = from;
+      from = pass.to = std::exchange(into_spare, !into_spare) ? leg.spare : leg.to;
+      pass.aligned = rows_are_aligned(pass);
+    }
+    return passes;
+  }
+
+  void launch(const Pass<Value>& pass, const Plan& plan) const {
+    if (pass.steps > 1 && plan.bricks) return launch_resident(scope_, pass, *plan.bricks);
+    if (pass.steps > 1 && plan.tiling) return launch_sweep(scope_, pass, *plan.tiling);
+    launch_step(scope_, pass);
   }
 
   static bool rows_are_aligned(const Pass<Value>& pass) {

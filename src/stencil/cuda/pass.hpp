@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/cuda/runtime.hpp"
-#include "stencil/cuda/tiling.hpp"
+#include "stencil/cuda/plan.hpp"
 #include "stencil/engine.hpp"
 
 namespace indwell::stepping {
@@ -45,5 +45,10 @@ void launch_step(const gpu::Scope& scope, const Pass<Value>& pass);
 /// Takes up to `levels` steps. It treats a `zero` face as a `fixed` one, which it is after one step.
 template <class Value>
 void launch_sweep(const gpu::Scope& scope, const Pass<Value>& pass, const Tiling& tiling);
+
+/// Takes any number of steps with the grid on the chip. It treats `zero` as a sweep does, and watches only
+/// for overflow.
+template <class Value>
+void launch_resident(const gpu::Scope& scope, const Pass<Value>& pass, const Bricks& bricks);
 
 }  // namespace indwell::stepping

@@ -1,33 +1,48 @@
 // One step in one pass over memory, on a grid of any shape.
 //
-// A thread owns `Width` neighbouring cells in each of a few planes, and loads them all before it works. Other
-// neighbours come through the L1 cache. Nothing synchronises.
+// A thread owns a few cells of a plane: 16 bytes of a row where rows are aligned, and else a short column. It
+// walks through a few planes, with its cells of three in registers and those of the fourth on their way.
+// Other neighbours come through the L1 cache. Nothing synchronises.
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 
 #include "core/cuda/sync.cuh"
 #include "stencil/cuda/cells.cuh"
 
-#ifndef DEPTH
-#define DEPTH 4
-#endif
-#ifndef DEPTH1
-#define DEPTH1 8
-#endif
-
 namespace indwell::stepping {
 namespace {
 
-constexpr int threads = 256;
+constexpr int thread_bits = 8, threads = 1 << thread_bits;
+constexpr unsigned most_block_rows = 65535;
+/// Deeper walks read the planes where they meet from memory twice; with these, the L2 cache still has them.
+constexpr int usual_depth = 4, usual_x_bits = 6;
 
+/// The shortest axis has three cells.
 template <int Width>
-constexpr int depth = Width == 1 ? DEPTH1 : DEPTH;
+constexpr int height = Width == 1 ? 3 : 1;
 
-/// A block's threads along x, y and z, and how many such boxes cover x and y.
-struct Boxes {
-  unsigned x = 1, y = 1, z = 1;
-  unsigned across = 1, down = 1;
+/// Bits in a set of the kinds of face that hold a cell.
+constexpr unsigned kept = 1, cleared = 2;
+
+/// Distances are in bytes.
+struct Axis {
+  [[nodiscard]] __device__ std::int64_t before(unsigned index) const { return index == 0 ? wrap : -stride; }
+  [[nodiscard]] __device__ std::int64_t after(unsigned index) const { return index == last ? -wrap : stride; }
+
+  unsigned last = 0;
+  unsigned face = 0;
+  std::int64_t stride = 0;
+  /// From the first cell to the one that serves as its neighbour.
+  std::int64_t wrap = 0;
+};
+
+struct Walk {
+  Axis z, y, x;
+  /// The bits of a thread's index stand for x, then y, then z.
+  int x_bits = 0, y_bits = 0;
+  unsigned blocks_across = 1;
+  /// A thread's planes.
+  unsigned depth = 1;
 };
 
 /// Numbers that are not negative sort as their bits do.
@@ -47,109 +62,184 @@ __device__ void report(const Watch<Value>& watch, Value change) {
   if (watch.change != nullptr && change > __ldcg(watch.change)) raise(watch.change, change);
 }
 
-/// Returns the largest change.
 template <class Value, int Width>
-__device__ Value step_cells(const Pass<Value>& pass, std::int64_t first_plane, std::int64_t y,
-                            std::int64_t x) {
+class Walker {
   using Row = Cells<Value, Width>;
-  const auto row_at = [](const Value* cells) { return *reinterpret_cast<const Row*>(cells); };
-  const auto [planes, rows, cols] = pass.shape;
-  const auto [along_z, along_y, along_x] = pass.boundaries;
-  const std::int64_t plane_cells = rows * cols, offset = y * cols + x;
+  static constexpr int rows = height<Width>;
+  using Patch = std::array<Row, rows>;
 
-  Row window[depth<Width> + 2];
+ public:
+  __device__ Walker(const Pass<Value>& pass, const Walk& walk, unsigned y, unsigned x)
+      : pass_(pass),
+        walk_(walk),
+        offset_(y * walk.y.stride + x * walk.x.stride),
+        up_(walk.y.before(y)),
+        down_((rows - 1) * walk.y.stride + walk.y.after(y + rows - 1)),
+        left_(walk.x.before(x)),
+        right_((Width - 1) * walk.x.stride + walk.x.after(x + Width - 1)),
+        top_face_(y == 0 ? walk.y.face : 0),
+        bottom_face_(y + rows - 1 == walk.y.last ? walk.y.face : 0),
+        left_face_(x == 0 ? walk.x.face : 0),
+        right_face_(x + Width - 1 == walk.x.last ? walk.x.face : 0) {}
+
+  /// Returns the largest change, if it `Measures`.
+  template <bool Measures>
+  __device__ Value walk(unsigned z) const {
+    const Axis& axis = walk_.z;
+    const unsigned end = min(z + walk_.depth - 1, axis.last);
+    const char* from = reinterpret_cast<const char*>(pass_.from) + offset_ + z * axis.stride;
+    Patch before = patch_at(from + axis.before(z)), old = patch_at(from),
+          after = patch_at(from + axis.after(z));
 #pragma unroll
-  for (int i = 0; i < depth<Width> + 2; ++i) {
-    window[i] = row_at(pass.from + within(first_plane + i - 1, planes, along_z) * plane_cells + offset);
+    for (int ahead = 2; ahead < usual_depth; ++ahead) {
+      if (z + ahead <= end) prefetch(from + ahead * axis.stride);
+    }
+
+    Value change = 0, poison = 0;
+#pragma unroll 1
+    for (; z <= end; ++z, from += axis.stride) {
+      Patch later;
+      if (z < end) later = patch_at(from + axis.stride + axis.after(z + 1));
+      Patch next = stepped(from, before, old, after);
+      hold(next, old, z == 0 || z == axis.last ? axis.face : 0);
+#pragma unroll
+      for (int row = 0; row < rows; ++row) {
+        *reinterpret_cast<Row*>(const_cast<char*>(in(pass_.to, from)) + row * walk_.y.stride) = next[row];
+#pragma unroll
+        for (int col = 0; col < Width; ++col) {
+          poison = fma(next[row][col], Value{0}, poison);
+          if constexpr (Measures) change = ::fmax(change, ::fabs(next[row][col] - old[row][col]));
+        }
+      }
+      before = old;
+      old = after;
+      after = later;
+    }
+    if (poison != 0 && pass_.watch.overflowed != nullptr) *pass_.watch.overflowed = 1;
+    return change;
   }
 
-  const std::int64_t up = (within(y - 1, rows, along_y) - y) * cols,
-                     down = (within(y + 1, rows, along_y) - y) * cols;
-  const std::int64_t left = within(x - 1, cols, along_x) - x, right = within(x + Width, cols, along_x) - x;
-  // Faces by kind: bit 0 is `fixed`, and bit 1 is `zero`.
-  const auto face = [](bool outer, Boundary boundary) {
-    return outer ? 1U << static_cast<int>(boundary) : 0;
+ private:
+  template <class T>
+  __device__ static T at(const char* address) {
+    return *reinterpret_cast<const T*>(address);
+  }
+
+  /// The place in `grid` that `from` is in the input.
+  __device__ const char* in(const Value* grid, const char* from) const {
+    return from + (reinterpret_cast<std::intptr_t>(grid) - reinterpret_cast<std::intptr_t>(pass_.from));
+  }
+
+  __device__ Patch patch_at(const char* corner) const {
+    Patch patch;
+#pragma unroll
+    for (int row = 0; row < rows; ++row) patch[row] = at<Row>(corner + row * walk_.y.stride);
+    return patch;
+  }
+
+  __device__ void prefetch(const char* corner) const {
+#pragma unroll
+    for (int row = 0; row < rows; ++row) gpu::prefetch(corner + row * walk_.y.stride);
+  }
+
+  __device__ Patch stepped(const char* from, const Patch& before, const Patch& old,
+                           const Patch& after) const {
+    const Row top = at<Row>(from + up_), bottom = at<Row>(from + down_);
+    Patch source, next;
+    if (pass_.source != nullptr) source = patch_at(in(pass_.source, from));
+#pragma unroll
+    for (int row = 0; row < rows; ++row) {
+      const Row &cells = old[row], above = row == 0 ? top : old[max(row - 1, 0)];
+      const Row below = row == rows - 1 ? bottom : old[min(row + 1, rows - 1)];
+      const auto leftward = at<Value>(from + row * walk_.y.stride + left_);
+      const auto rightward = at<Value>(from + row * walk_.y.stride + right_);
+#pragma unroll
+      for (int col = 0; col < Width; ++col) {
+        Value sum = pass_.weights.add_plane(pass_.weights.begin(before[row][col]), cells[col], above[col],
+                                            below[col], col == 0 ? leftward : cells[max(col - 1, 0)],
+                                            col == Width - 1 ? rightward : cells[min(col + 1, Width - 1)]);
+        if (pass_.source != nullptr) sum += source[row][col];
+        next[row][col] = pass_.weights.finish(sum, after[row][col]);
+      }
+    }
+    return next;
+  }
+
+  __device__ void hold(Patch& next, const Patch& old, unsigned z_face) const {
+    if ((z_face | top_face_ | bottom_face_ | left_face_ | right_face_) == 0) return;
+#pragma unroll
+    for (int cell = 0; cell < rows * Width; ++cell) {
+      const int row = cell / Width, col = cell % Width;
+      const unsigned faces = z_face | (row == 0 ? top_face_ : 0) | (row == rows - 1 ? bottom_face_ : 0) |
+                             (col == 0 ? left_face_ : 0) | (col == Width - 1 ? right_face_ : 0);
+      if ((faces & kept) != 0) next[row][col] = old[row][col];
+      if ((faces & cleared) != 0) next[row][col] = 0;
+    }
+  }
+
+  const Pass<Value>& pass_;
+  const Walk& walk_;
+  /// The patch's place in a plane, and the distances from there to its neighbours.
+  std::int64_t offset_, up_, down_, left_, right_;
+  unsigned top_face_, bottom_face_, left_face_, right_face_;
+};
+
+template <class Value, int Width, bool Measures>
+__global__ void __launch_bounds__(threads, sizeof(Cells<Value, Width>) == 8 ? 3 : 4)
+    step_once(const __grid_constant__ Pass<Value> pass, const __grid_constant__ Walk walk) {
+  const auto place = [](unsigned block, int bits, unsigned thread) {
+    return block << bits | (thread & ((1U << bits) - 1));
   };
-  const unsigned y_face = face(y == 0 || y == rows - 1, along_y);
-  const unsigned left_face = face(x == 0, along_x), right_face = face(x + Width == cols, along_x);
-
-  Value change = 0;
-  bool finite = true;
-  Row results[depth<Width>];
-#pragma unroll
-  for (int plane = 0; plane < depth<Width>; ++plane) {
-    const std::int64_t z = min(first_plane + plane, planes - 1), cell = z * plane_cells + offset;
-    const Value* from = pass.from + cell;
-    const Row &old = window[plane + 1], above = row_at(from + up), below = row_at(from + down);
-    const Value before = from[left], after = from[right];
-    const Row source = pass.source == nullptr ? Row{} : row_at(pass.source + cell);
-    const unsigned row_faces = y_face | face(z == 0 || z == planes - 1, along_z);
-#pragma unroll
-    for (int i = 0; i < Width; ++i) {
-      Value sum = pass.weights.add_plane(pass.weights.begin(window[plane][i]), old[i], above[i], below[i],
-                                         i == 0 ? before : old[max(i - 1, 0)],
-                                         i == Width - 1 ? after : old[min(i + 1, Width - 1)]);
-      if (pass.source != nullptr) sum += source[i];
-      const unsigned faces = row_faces | (i == 0 ? left_face : 0) | (i == Width - 1 ? right_face : 0);
-      results[plane][i] = faces & face(true, Boundary::zero) ? 0
-                          : faces & face(true, Boundary::fixed)
-                              ? old[i]
-                              : pass.weights.finish(sum, window[plane + 2][i]);
-    }
-  }
-#pragma unroll
-  for (int plane = 0; plane < depth<Width>; ++plane) {
-    if (first_plane + plane >= planes) break;
-    *reinterpret_cast<Row*>(pass.to + (first_plane + plane) * plane_cells + offset) = results[plane];
-#pragma unroll
-    for (int i = 0; i < Width; ++i) {
-      finite &= is_finite(results[plane][i]);
-      change = ::fmax(change, ::fabs(results[plane][i] - window[plane + 1][i]));
-    }
-  }
-  if (!finite && pass.watch.overflowed != nullptr) *pass.watch.overflowed = 1;
-  return change;
+  const int plane_bits = walk.x_bits + walk.y_bits;
+  const unsigned x = place(blockIdx.x % walk.blocks_across, walk.x_bits, threadIdx.x) * Width;
+  const unsigned y =
+      place(blockIdx.x / walk.blocks_across, walk.y_bits, threadIdx.x >> walk.x_bits) * height<Width>;
+  const unsigned z = place(blockIdx.y, thread_bits - plane_bits, threadIdx.x >> plane_bits) * walk.depth;
+  // The last patch of a column moves up to fit, and does some cells again.
+  const Walker<Value, Width> walker(pass, walk, min(y, walk.y.last + 1 - height<Width>), x);
+  gpu::take_turn();
+  if (Measures && has_settled(pass.watch)) return;
+  const bool inside = z <= walk.z.last && y <= walk.y.last && x <= walk.x.last;
+  const Value change = inside ? walker.template walk<Measures>(z) : 0;
+  if constexpr (Measures) report(pass.watch, change);
 }
 
-template <class Value, int Width>
-__global__ void __launch_bounds__(threads) step_once(const __grid_constant__ Pass<Value> pass, Boxes boxes) {
-  const unsigned line = threadIdx.x / boxes.x, layer = line / boxes.y, band = blockIdx.x / boxes.across;
-  const std::int64_t x = (std::int64_t{blockIdx.x % boxes.across} * boxes.x + threadIdx.x % boxes.x) * Width;
-  const std::int64_t y = std::int64_t{band % boxes.down} * boxes.y + line % boxes.y;
-  const std::int64_t z = (std::int64_t{band / boxes.down} * boxes.z + layer) * depth<Width>;
-  gpu::take_turn();
-  if (has_settled(pass.watch)) return;
-  const bool inside = layer < boxes.z && z < pass.shape[0] && y < pass.shape[1] && x < pass.shape[2];
-  const Value change = inside ? step_cells<Value, Width>(pass, z, y, x) : 0;
-  if (pass.watch.moved != nullptr) report(pass.watch, change);
+template <class Value>
+Axis axis_of(const Pass<Value>& pass, int index) {
+  const std::int64_t last = pass.shape[index] - 1;
+  const std::int64_t stride = Grid<Value>{.shape = pass.shape}.strides[index] * std::int64_t{sizeof(Value)};
+  const Boundary boundary = pass.boundaries[index];
+  return {.last = static_cast<unsigned>(last),
+          .face = boundary == Boundary::fixed  ? kept
+                  : boundary == Boundary::zero ? cleared
+                                               : 0,
+          .stride = stride,
+          .wrap = boundary == Boundary::periodic ? last * stride : 0};
 }
 
 template <class Value, int Width>
 void launch(const gpu::Scope& scope, const Pass<Value>& pass) {
-  const std::int64_t lines = pass.shape[2] / Width, rows = pass.shape[1];
-  // Boxes of one size that cover `extent` with the least to spare.
-  const auto even_share = [](std::int64_t extent, std::int64_t most) {
-    return static_cast<unsigned>(ceil_div(extent, ceil_div(extent, most)));
-  };
-  const int wide = getenv("WIDE") ? atoi(getenv("WIDE")) : 32;
-  Boxes boxes;
-  boxes.x = even_share(lines, std::max<std::int64_t>(wide, threads / rows));
-  boxes.y = even_share(rows, threads / boxes.x);
-  boxes.z = threads / (boxes.x * boxes.y);
-  boxes.across = static_cast<unsigned>(ceil_div<std::int64_t>(lines, boxes.x));
-  boxes.down = static_cast<unsigned>(ceil_div<std::int64_t>(rows, boxes.y));
-  const std::int64_t deep = ceil_div<std::int64_t>(pass.shape[0], boxes.z * depth<Width>);
-  scope.launch(
-      step_once<Value, Width>,
-      {.blocks = static_cast<int>(deep * boxes.down * boxes.across), .threads = threads, .early = true}, pass,
-      boxes);
+  Walk walk{axis_of(pass, 0), axis_of(pass, 1), axis_of(pass, 2)};
+  const unsigned across = walk.x.last / Width + 1, down = walk.y.last / height<Width> + 1;
+  const auto bits_for = [](unsigned count) { return static_cast<int>(std::bit_width(count - 1)); };
+  walk.x_bits = std::min(bits_for(across), std::max(usual_x_bits, thread_bits - bits_for(down)));
+  walk.y_bits = std::min(bits_for(down), thread_bits - walk.x_bits);
+  walk.blocks_across = ceil_div(across, 1U << walk.x_bits);
+  const unsigned layers = (walk.z.last >> (thread_bits - walk.x_bits - walk.y_bits)) + 1;
+  walk.depth = std::max<unsigned>(usual_depth, ceil_div(layers, most_block_rows));
+  scope.launch(pass.watch.moved != nullptr ? step_once<Value, Width, true> : step_once<Value, Width, false>,
+               {.blocks = static_cast<int>(walk.blocks_across * ceil_div(down, 1U << walk.y_bits)),
+                .block_rows = static_cast<int>(ceil_div(layers, walk.depth)),
+                .threads = threads,
+                .early = true},
+               pass, walk);
 }
 
 }  // namespace
 
 template <class Value>
 void launch_step(const gpu::Scope& scope, const Pass<Value>& pass) {
-  pass.aligned ? launch<Value, 16 / sizeof(Value)>(scope, pass) : launch<Value, 1>(scope, pass);
+  pass.aligned ? launch<Value, slot_cells<Value>>(scope, pass) : launch<Value, 1>(scope, pass);
 }
 
 template void launch_step(const gpu::Scope&, const Pass<float>&);

@@ -4,9 +4,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "core/cuda/runtime.hpp"
 #include "core/portable.hpp"
-#include "indwell/stencil.hpp"
+#include "stencil/cuda/job.hpp"
 
 namespace indwell::stepping {
 
@@ -14,12 +13,18 @@ namespace indwell::stepping {
 inline constexpr int levels = 4;
 /// A thread's patch of a plane is this many rows of 16 bytes.
 inline constexpr int patch_rows = 4;
-/// With more, a thread's registers would not hold two planes of each level.
+/// With more, a thread's registers would not hold two planes of each level, and the work on one.
 inline constexpr int most_sweep_threads = 256;
 
-/// A thread's 16-byte slots in shared memory: each level's edges, and planes of the source.
+/// Planes of the grid that are on their way.
+inline constexpr int planes_ahead = 2;
+/// A plane of the source comes with the grid's, and then serves every level in turn.
+inline constexpr int source_planes = planes_ahead + 1 + levels;
+
+/// A thread's 16-byte slots in shared memory: each level's sides, and planes of the grid and the source.
 constexpr int slots_per_thread(int value_bytes, bool has_source) {
-  return levels * (2 + 2 * patch_rows * value_bytes / 16) + (has_source ? levels * patch_rows : 0);
+  const int sides = 2 + 2 * patch_rows * value_bytes / 16;
+  return 2 * levels * sides + patch_rows * (planes_ahead + (has_source ? source_planes : 0));
 }
 
 /// Overlapping tiles along y or x. Tiles are moved so that a face of the grid never runs through a patch.
@@ -46,17 +51,11 @@ struct Tiling {
   [[nodiscard]] int blocks() const { return y.tiles * x.tiles * slabs; }
 };
 
-struct SweepJob {
-  Extents shape = {};
-  Boundaries boundaries = {};
-  int value_bytes = 0;
-  bool has_source = false;
-  gpu::Limits limits = {};
+/// The fastest tiling, or none if the planes are too narrow for patches. Tests ask for `small` tiles and
+/// slabs.
+std::optional<Tiling> best_tiling(const Job& job, bool small = false);
 
-  bool operator==(const SweepJob&) const = default;
-};
-
-/// The fastest tiling, or none if single steps are faster or the planes are too narrow for patches.
-std::optional<Tiling> tiling_for(const SweepJob& job);
+/// How long a sweep takes.
+double microseconds(const Job& job, const Tiling& tiling);
 
 }  // namespace indwell::stepping
