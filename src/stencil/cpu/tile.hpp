@@ -157,8 +157,10 @@ class Tile {
   }
 
   void advance(const Box& box, Store from, Store to) const {
+    // Between two grids, whose strides may be powers of two, a stack's rows would evict each other.
+    const bool may_stack = !turned_ && (from.is_ring || to.is_ring);
     for (Span planes = box.planes; !planes.empty();) {
-      const bool stacks = !turned_ && planes.size() >= stacked_planes && !planes_.holds(planes.first) &&
+      const bool stacks = may_stack && planes.size() >= stacked_planes && !planes_.holds(planes.first) &&
                           !planes_.holds(planes.first + stacked_planes - 1);
       const Span stack = {planes.first, planes.first + (stacks ? stacked_planes : 1)};
       for (Span rows = box.rows; !rows.empty(); rows.first += rows_.alike(rows)) {
