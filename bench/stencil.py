@@ -39,6 +39,7 @@ class Cpu:
         *(f"256,{kind}" for kind in OTHER_BOUNDARIES),
         "256,1",
     )
+    rounds = 9  # a shared machine changes speed from one moment to the next
     seconds = staticmethod(host_seconds)
     empty_like = staticmethod(np.empty_like)
 
@@ -61,6 +62,7 @@ class Cpu:
 
 class Gpu:
     peers = ("triton", "jax")
+    rounds = 3
     cases = (
         *("512", "256", "128", "301x203x407", "512,float64", "256,float64"),
         *(f"{side},{kind}" for side in (512, 256) for kind in OTHER_BOUNDARIES),
@@ -80,8 +82,9 @@ class Gpu:
 
     def copy(self, grid: Any, out: Any) -> Call:
         """The quicker of a kernel and the driver's copy."""
-        copies = [partial(self.torch.mul, grid, 1.0, out=out), partial(out.copy_, grid)]
-        return min(copies, key=partial(median_seconds, self))
+        copies: list[Call] = [partial(self.torch.mul, grid, 1.0, out=out), partial(out.copy_, grid)]
+        times = median_seconds(self, copies)
+        return copies[times.index(min(times))]
 
     def difference(self, ours: Any, theirs: Any) -> float:
         return float((ours - self.torch.from_dlpack(theirs)).abs().max())
@@ -90,11 +93,16 @@ class Gpu:
 Machine = Cpu | Gpu
 
 
-def median_seconds(machine: Machine, call: Call) -> float:
-    """After two calls to warm up: five samples, each of at least one call and about 5 ms."""
-    machine.seconds(call, 1)
-    count = math.ceil(5e-3 / machine.seconds(call, 1))
-    return statistics.median(machine.seconds(call, count) for _ in range(5))
+def median_seconds(machine: Machine, calls: list[Call]) -> list[float]:
+    """After two calls to warm up: samples of at least one call and about 5 ms, taken in turns."""
+
+    def calls_in_a_sample(call: Call) -> int:
+        machine.seconds(call, 1)
+        return math.ceil(5e-3 / machine.seconds(call, 1))
+
+    samples = [partial(machine.seconds, call, calls_in_a_sample(call)) for call in calls]
+    rounds = [[sample() for sample in samples] for _ in range(machine.rounds)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 def print_row(cells: Iterable[object]) -> None:
@@ -107,23 +115,28 @@ def compare(machine: Machine, case: Case, peers: list[str]) -> bool:
     out = machine.empty_like(grid)
     rule = {"coefficients": COEFFICIENTS, "steps": case.steps, "boundary": case.boundary}
     ours = partial(indwell.stencil, grid, out=out, **rule, **machine.options)
-
-    def rate(call: Call, steps: int = case.steps) -> float:
-        return math.prod(case.shape) * steps / median_seconds(machine, call) / 1e9
-
-    copy_rate, own_rate = rate(machine.copy(grid, out), 1), rate(ours)
-    cells = [case, f"{own_rate:.4g}", f"{copy_rate:.4g}", f"{own_rate / copy_rate:.2f}"]
+    ours()
+    entries: dict[str, Entry] = {}
     agree = True
     for peer in peers:
-        entry: Entry | None = importlib.import_module(f"stencil_{peer}").prepare(case, grid)
-        if entry is None:
-            cells += ["", "", ""]
-            continue
-        if not machine.difference(out, entry.result()) <= 8 * (case.steps + 1) * np.finfo(case.dtype).eps:
-            print(f"WRONG: {peer} and indwell differ on {case}", file=sys.stderr)
-            agree = False
-        peer_rate = rate(entry.run)
-        cells += [f"{peer_rate:.4g}", f"{own_rate / peer_rate:.2f}", entry.settings]
+        if entry := importlib.import_module(f"stencil_{peer}").prepare(case, grid):
+            entries[peer] = entry
+            if not machine.difference(out, entry.result()) <= 8 * (case.steps + 1) * np.finfo(case.dtype).eps:
+                print(f"WRONG: {peer} and indwell differ on {case}", file=sys.stderr)
+                agree = False
+
+    calls = {"indwell": ours, "copy": machine.copy(grid, out)} | {peer: entries[peer].run for peer in entries}
+    rates = {
+        name: math.prod(case.shape) * (1 if name == "copy" else case.steps) / seconds / 1e9
+        for name, seconds in zip(calls, median_seconds(machine, list(calls.values())), strict=True)
+    }
+
+    def beside(name: str) -> list[str]:
+        return [f"{rates[name]:.4g}", f"{rates['indwell'] / rates[name]:.2f}"]
+
+    cells = [str(case), f"{rates['indwell']:.4g}", *beside("copy")]
+    for peer in peers:
+        cells += [*beside(peer), entries[peer].settings] if peer in entries else [""] * 3
     print_row(cells)
     return agree
 
