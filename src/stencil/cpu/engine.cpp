@@ -50,26 +50,27 @@ class CpuEngine final : public Engine<Value> {
     const Plan plan =
         plan_for({shape_, leg.boundaries, leg.steps, sizeof(Value), leg.source != nullptr, team_.size()});
     team_.set_active(plan.threads);
-    Index passes = ceil_div<Index>(leg.steps, plan.depth), steps = leg.steps, done = 0;
+    Index passes = ceil_div<Index>(leg.steps, plan.depth), steps = leg.steps;
+    Outcome<Value> outcome;
     const bool spare_first = leg.from == leg.to || (leg.from != leg.spare && passes % 2 == 0);
     Pass<Value> pass = {leg.from, leg.source, spare_first ? leg.spare : leg.to, leg.weights, leg.tolerance};
-    for (;;) {
-      pass.depth = static_cast<int>(ceil_div(steps - done, passes));
+    while (passes > 0) {
+      pass.depth = static_cast<int>(ceil_div(steps - outcome.steps, passes));
       pass.is_last = passes == 1;
       pass.checks_finite = pass.is_last && leg.check_finite;
       Findings<Value> findings;
       run(plan, pass, findings);
       // A pass leaves its input intact, so one that went too far is taken again.
-      if (const auto needed = findings.steps_to_settle(pass); needed && done + *needed < steps) {
-        steps = done + *needed;
+      if (const auto needed = findings.steps_to_settle(pass); needed && outcome.steps + *needed < steps) {
+        steps = outcome.steps + *needed;
         passes = 1;
         continue;
       }
-      done += pass.depth;
-      if (pass.is_last) return {pass.to, done, findings.changes[pass.depth - 1], findings.finite};
+      outcome = {pass.to, outcome.steps + pass.depth, findings.changes[pass.depth - 1], findings.finite};
       pass.from = std::exchange(pass.to, pass.to == leg.to ? leg.spare : leg.to);
       --passes;
     }
+    return outcome;
   }
 
  private:

@@ -89,7 +89,7 @@ class Tile {
             continue;
           }
           advance(box, after(step - 1), after(step));
-          if (pass_.tolerance) measure(box, step);
+          if (pass_.tolerance) measure(box, step, *pass_.tolerance);
           if (step == depth) deliver(box);
         }
       }
@@ -216,14 +216,14 @@ class Tile {
     }
   }
 
-  void measure(const Box& box, int step) const {
+  void measure(const Box& box, int step, Value tolerance) const {
     std::atomic<Value>& largest = findings_.changes[step - 1];
     const bool exact = pass_.is_last && step == pass_.depth;
     const Span planes = box.planes & planes_.span(), rows = box.rows & rows_.span(),
                columns = columns_.span();
     for (Index plane = planes.first; plane < planes.end && !rows.empty(); ++plane) {
       Value known = largest.load(std::memory_order_relaxed);
-      if (known > *pass_.tolerance && !exact) return;
+      if (known > tolerance && !exact) return;
       const auto rows_in = [&](Store store) {
         return Rows<Value>{at(store, plane, rows.first, columns.first), pitch(store)};
       };
