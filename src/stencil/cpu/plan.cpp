@@ -12,7 +12,7 @@ namespace {
 /// for memory instead, which is quickest in long runs.
 constexpr Index row_bytes = 2 << 10, lone_step_row_bytes = 8 << 10;
 /// Of one plane in the front.
-constexpr Index band_bytes = 12 << 10, lone_step_band_bytes = 64 << 10;
+constexpr Index band_bytes = 12 << 10, lone_step_band_bytes = 64 << 10, least_band_rows = 12;
 /// A grid this small stays in a core's own cache.
 constexpr Index small_grid_bytes = 128 << 10;
 
@@ -68,7 +68,7 @@ void shape_front(Plan& plan, const Job& job) {
               band = lone_step ? lone_step_band_bytes : band_bytes;
   plan.tiles[2] = std::max<Index>(1, (columns * job.value_bytes + row / 2) / row);
   const Index band_rows = band / (ceil_div(columns, plan.tiles[2]) * job.value_bytes);
-  plan.front = {(lone_step ? 1 : 2) * Index{stacked_planes}, band_rows, columns};
+  plan.front = {(lone_step ? 1 : 2) * Index{stacked_planes}, std::max(band_rows, least_band_rows), columns};
   const bool small = planes * rows * columns * job.value_bytes <= small_grid_bytes;
   for (int axis = 0; axis < 2; ++axis) {
     if (small || plan.shape[axis] <= 2 * plan.front[axis]) plan.front[axis] = plan.shape[axis];
