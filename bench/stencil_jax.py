@@ -1,7 +1,6 @@
-"""A peer for stencil.py: JAX's `fori_loop`, in the quicker of two formulations."""
+"""A peer for stencil.py: JAX's `fori_loop`, with each step as one fused kernel."""
 
 import os
-from functools import partial
 from typing import Any
 
 import jax
@@ -16,7 +15,7 @@ jax.config.update("jax_enable_x64", True)
 NEIGHBOURS = [(axis, direction) for axis in range(3) for direction in (-1, 1)]
 
 
-def padded(u: jax.Array, axis: int, direction: int, boundary: str) -> jax.Array:
+def neighbour(u: jax.Array, axis: int, direction: int, boundary: str) -> jax.Array:
     """Each cell's neighbour, as a padded slice, with the face's selected."""
     zero, last = jnp.zeros((), u.dtype), u.shape[axis] - 1
 
@@ -29,15 +28,8 @@ def padded(u: jax.Array, axis: int, direction: int, boundary: str) -> jax.Array:
     return jnp.where(on_face, moved(-direction * last) if boundary == "periodic" else u, moved(direction))
 
 
-def joined(u: jax.Array, axis: int, direction: int, boundary: str) -> jax.Array:
-    """The same, as two slices put together."""
-    part = partial(lax.slice_in_dim, u, axis=axis)
-    face = part(0, 1) if (direction > 0) == (boundary == "periodic") else part(-1, None)
-    return jnp.concatenate([part(1, None), face] if direction > 0 else [face, part(0, -1)], axis)
-
-
 def prepare(case: Case, grid: Any) -> Entry:
-    def step(neighbour: Any, _: int, u: jax.Array) -> jax.Array:
+    def step(_: int, u: jax.Array) -> jax.Array:
         total = COEFFICIENTS[0] * u
         for weight, (axis, direction) in zip(COEFFICIENTS[1:], NEIGHBOURS, strict=True):
             total += weight * neighbour(u, axis, direction, case.boundary)
@@ -48,19 +40,19 @@ def prepare(case: Case, grid: Any) -> Entry:
             total = jnp.where(inner, total, u if case.boundary == "fixed" else 0)
         return lax.optimization_barrier(total)
 
-    if isinstance(grid, np.ndarray):
-        start = jax.device_put(grid, jax.devices("cpu")[0])
-    else:
-        start = jax.device_put(grid.cpu().numpy(), jax.devices("gpu")[0])
+    on_host = isinstance(grid, np.ndarray)
+    start = jax.device_put(
+        grid if on_host else grid.cpu().numpy(), jax.devices("cpu" if on_host else "gpu")[0]
+    )
 
-    def entry(neighbour: Any) -> Entry:
-        # Unrolled, the steps alternate between two buffers, where a single one would be copied back.
-        loop = jax.jit(lambda u: lax.fori_loop(0, case.steps, partial(step, neighbour), u, unroll=4))
+    def entry(unroll: int) -> Entry:
+        loop = jax.jit(lambda u: lax.fori_loop(0, case.steps, step, u, unroll=unroll))
 
         def run() -> jax.Array:
             return loop(start).block_until_ready()
 
         run()
-        return Entry(run, run, neighbour.__name__)
+        return Entry(run, run, f"unroll={unroll}")
 
-    return min(map(entry, [padded, joined]), key=lambda each: host_seconds(each.run))
+    # A pair of steps needs no copy back into the loop's buffer. On the CPU, XLA fuses the pair, and crawls.
+    return min(map(entry, [1] if on_host else [1, 2]), key=lambda each: host_seconds(each.run))
