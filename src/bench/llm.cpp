@@ -89,9 +89,9 @@ struct Place {
 };
 
 /// Times the ways to run one model, in one type, on one device.
-class Contest {
+class LlmContest {
  public:
-  Contest(std::string model, LanguageModel reference, Place place)
+  LlmContest(std::string model, LanguageModel reference, Place place)
       : model_(std::move(model)), reference_(std::move(reference)), place_(std::move(place)) {}
 
   LlmResult time(const char* implementation, const Start& start, const Task& task) {
@@ -140,7 +140,7 @@ void run_rungs(const std::string& name, const llm::Weights& weights, const Place
                const LlmSettings& settings, const LlmReporter& report) {
   const LanguageModel on_cpu =
       llm::load(weights, {}, {.device = Device::cpu(), .threads = place.run.threads});
-  Contest contest(name, on_cpu, place);
+  LlmContest contest(name, on_cpu, place);
   const std::vector<Task> tasks = tasks_for(settings.jobs, settings.tokens, weights.shape.vocabulary);
   if constexpr (gpu::built) {
     const bool suits =

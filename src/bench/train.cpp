@@ -17,9 +17,9 @@ constexpr float rate = 0.002F;
 constexpr int largest_batch = 1 << 16;
 
 /// Times ways to do one job.
-class Contest {
+class TrainContest {
  public:
-  Contest(const TrainSettings& settings, int rows, int batch, const TrainReporter& report)
+  TrainContest(const TrainSettings& settings, int rows, int batch, const TrainReporter& report)
       : settings_(settings),
         report_(report),
         set_(convex_set(checked(settings, rows, batch))),
@@ -97,7 +97,7 @@ class Contest {
 void train_ladder(const TrainSettings& settings, const TrainReporter& report) {
   const std::optional<Device> card = gpu_if_allowed(settings.run.device);
   for (const int rows : settings.rows) {
-    Contest contest(settings, rows, settings.batch, report);
+    TrainContest contest(settings, rows, settings.batch, report);
     contest.sequential();
     contest.product(Device::cpu());
     if (!card) continue;
@@ -111,7 +111,7 @@ void train_sweep(const TrainSettings& settings, const TrainReporter& report) {
   const std::optional<Device> card = gpu_if_allowed(settings.run.device);
   for (const int rows : settings.rows) {
     for (const int batch : {64, 256, 1024}) {
-      Contest contest(settings, rows, batch, report);
+      TrainContest contest(settings, rows, batch, report);
       contest.product(Device::cpu());
       if (!card) continue;
       for (const int side : {4, 8, 16, 32}) contest.resident(*card, side);

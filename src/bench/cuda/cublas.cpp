@@ -19,7 +19,7 @@ Function* find(void* library, const char* name) {
   return reinterpret_cast<Function*>(address);
 }
 
-void check(int status) {
+void check_cublas(int status) {
   if (status != 0)
     throw Error(fmt::format("cuBLAS failed with status {}; check the card with nvidia-smi", status));
 }
@@ -38,8 +38,8 @@ Cublas::Cublas(gpu::Scope& scope) {
     sgemm_ = find<std::remove_pointer_t<decltype(sgemm_)>>(library, "cublasSgemm_v2");
     sgemv_ = find<std::remove_pointer_t<decltype(sgemv_)>>(library, "cublasSgemv_v2");
     // In this order, as setting the stream drops the workspace.
-    check(find<int(void*, cudaStream_t)>(library, "cublasSetStream_v2")(handle, scope.stream()));
-    check(find<int(void*, void*, std::size_t)>(library, "cublasSetWorkspace_v2")(
+    check_cublas(find<int(void*, cudaStream_t)>(library, "cublasSetStream_v2")(handle, scope.stream()));
+    check_cublas(find<int(void*, void*, std::size_t)>(library, "cublasSetWorkspace_v2")(
         handle, scope.allocate<char>(workspace_bytes), workspace_bytes));
     return;
   }
@@ -51,14 +51,14 @@ void Cublas::queue_product(MatrixView a, MatrixView b, float* c) const {
   const auto m = static_cast<int>(a.rows), k = static_cast<int>(a.cols), n = static_cast<int>(b.cols);
   const float one = 1, zero = 0;
   // cuBLAS is column-major, so it sees each matrix transposed, and is asked for B'A'.
-  check(sgemm_(handle_.get(), 0, 0, n, m, k, &one, b.data, n, a.data, k, &zero, c, n));
+  check_cublas(sgemm_(handle_.get(), 0, 0, n, m, k, &one, b.data, n, a.data, k, &zero, c, n));
 }
 
 void Cublas::queue_product(MatrixView a, const float* x, float* y) const {
   const auto rows = static_cast<int>(a.rows), cols = static_cast<int>(a.cols);
   const float one = 1, zero = 0;
   constexpr int transposed = 1;
-  check(sgemv_(handle_.get(), transposed, cols, rows, &one, a.data, cols, x, 1, &zero, y, 1));
+  check_cublas(sgemv_(handle_.get(), transposed, cols, rows, &one, a.data, cols, x, 1, &zero, y, 1));
 }
 
 }  // namespace indwell::bench

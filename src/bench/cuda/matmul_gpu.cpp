@@ -23,9 +23,9 @@ struct Rig {
 };
 
 /// Times ways to do one product, with its data on the card.
-class Contest {
+class MatmulContest {
  public:
-  Contest(const Rig& rig, const MatmulCase& job)
+  MatmulContest(const Rig& rig, const MatmulCase& job)
       : rig_(rig),
         job_(job),
         a_(Matrix::copy_of(job.a(), rig.card)),
@@ -72,7 +72,7 @@ GpuLadder gpu_ladder(Device card, const Skipped& skipped) {
     skipped(fmt::format("cuBLAS, as {}", problem.what()));
   }
   return [rig, skipped](const MatmulCase& job) {
-    Contest contest(*rig, job);
+    MatmulContest contest(*rig, job);
     std::vector<MatmulResult> results;
     if (suits_textbook(job.a(), job.b())) {
       results = {contest.textbook("naive", TextbookKernel::naive),
@@ -90,7 +90,7 @@ GpuLadder gpu_ladder(Device card, const Skipped& skipped) {
 
 MatmulResult time_on_gpu(const MatmulCase& job, Device card) {
   const Rig rig(card);
-  return Contest(rig, job).product();
+  return MatmulContest(rig, job).product();
 }
 
 }  // namespace indwell::bench

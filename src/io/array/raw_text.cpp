@@ -14,8 +14,8 @@
 namespace indwell::io {
 namespace {
 
-constexpr std::size_t piece_bytes = 1 << 18;
-constexpr int most_title_lines = 1000;
+constexpr std::size_t raw_piece_bytes = 1 << 18;
+constexpr int most_lines_above = 1000;
 
 constexpr bool ends_line(char character) { return character == '\n' || character == '\r'; }
 
@@ -112,7 +112,7 @@ void RawText::find_header() {
   // numpy.savetxt makes a comment of its header. That counts only if no other line does.
   std::optional<Shape> shape, commented;
   std::string_view below_comment, stray;
-  for (int lines = 0; !shape && stray.empty() && !body_.empty() && lines < most_title_lines; ++lines) {
+  for (int lines = 0; !shape && stray.empty() && !body_.empty() && lines < most_lines_above; ++lines) {
     const std::string_view line = take_line(body_), plain = line.substr(0, line.find('#'));
     if (line.starts_with("%%MatrixMarket"))
       fail(line.substr(0, line.find(' ')),
@@ -157,7 +157,7 @@ void RawText::blank_comments() {
 std::int64_t RawText::cut() {
   pieces_.clear();
   for (std::string_view rest = body_; !rest.empty(); rest.remove_prefix(pieces_.back().text.size())) {
-    const auto* end = std::find_if(rest.begin() + std::min(piece_bytes, rest.size()), rest.end(), is_gap);
+    const auto* end = std::find_if(rest.begin() + std::min(raw_piece_bytes, rest.size()), rest.end(), is_gap);
     pieces_.push_back({{rest.begin(), end}});
   }
   team_.for_each(static_cast<int>(pieces_.size()),

@@ -10,7 +10,7 @@
 namespace indwell::llm {
 namespace {
 
-constexpr std::size_t header_bytes = 4, piece_header_bytes = 8;
+constexpr std::size_t file_header_bytes = 4, piece_header_bytes = 8;
 constexpr std::uint32_t most_piece_bytes = 1 << 12;
 constexpr std::size_t most_file_bytes = 64 << 20;
 
@@ -22,9 +22,9 @@ constexpr std::size_t most_file_bytes = 64 << 20;
 }  // namespace
 
 std::vector<Piece> read_llama2c_pieces(io::InputFile& file) {
-  const auto longest = value_at<std::uint32_t>(file.peek(header_bytes), 0);
+  const auto longest = value_at<std::uint32_t>(file.peek(file_header_bytes), 0);
   if (longest == 0 || longest > most_piece_bytes) refuse(file);
-  std::string_view rest = file.peek(most_file_bytes).substr(header_bytes);
+  std::string_view rest = file.peek(most_file_bytes).substr(file_header_bytes);
 
   std::vector<Piece> pieces;
   do {

@@ -5,10 +5,8 @@
 namespace indwell::product {
 namespace {
 
-constexpr int threads = TileShape::threads;
-
 template <int Index>
-__global__ void __launch_bounds__(threads, tile_shapes[Index].resident)
+__global__ void __launch_bounds__(TileShape::threads, tile_shapes[Index].resident)
     multiply_direct(const __grid_constant__ Work work, const __grid_constant__ Tiling tiling) {
   if constexpr (gpu::has_float64_cores || PartLayout<Index>::shape.worker == Worker::thread)
     DirectTile<Index>().run(work, tiling.task(work, blockIdx.x));
@@ -33,7 +31,7 @@ void launch_direct(const gpu::Scope& scope, const Work& work, int tile) {
     shared_bytes = std::max(shared_bytes, limits.shared_bytes / (share + 1));
   scope.launch(kernels[tile].function,
                {.blocks = static_cast<int>(tiling.count),
-                .threads = threads,
+                .threads = TileShape::threads,
                 .shared_bytes = shared_bytes,
                 .early = true},
                work, tiling);

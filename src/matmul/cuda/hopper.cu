@@ -15,7 +15,7 @@ namespace {
 
 using gpu::Mailbox;
 using gpu::Shared;
-constexpr int consumer_warps = 8, threads = 3 * gpu::warpgroup_threads;
+constexpr int consumer_warps = 8, hopper_threads = 3 * gpu::warpgroup_threads;
 
 /// A place in the ring of stages, which moves on by a run at a time.
 template <int Cols, Precision Kind>
@@ -162,7 +162,7 @@ __device__ __forceinline__ void consume(const PackedWork& job, const Tiling& til
 }
 
 template <int Cols, Precision Kind>
-__global__ void __launch_bounds__(threads, 1)
+__global__ void __launch_bounds__(hopper_threads, 1)
     multiply_on_hopper(const __grid_constant__ PackedWork job, const __grid_constant__ Tiling tiling,
                        bool float64_cores) {
   if constexpr (gpu::has_warpgroups) {
@@ -188,11 +188,11 @@ __global__ void __launch_bounds__(threads, 1)
 }
 
 template <int Cols, Precision Kind>
-void launch(const gpu::Scope& scope, const PackedWork& job) {
+void launch_tiles(const gpu::Scope& scope, const PackedWork& job) {
   const Tiling tiling(job.work, PackedWork::tile_rows, Cols);
   scope.launch(multiply_on_hopper<Cols, Kind>,
                {.blocks = std::min(static_cast<int>(tiling.count), scope.limits().multiprocessors),
-                .threads = threads,
+                .threads = hopper_threads,
                 .shared_bytes = Ring<Cols, Kind>::shared_bytes,
                 .early = true},
                job, tiling, scope.limits().float64_cores);
@@ -201,10 +201,10 @@ void launch(const gpu::Scope& scope, const PackedWork& job) {
 }  // namespace
 
 void launch_on_hopper(const gpu::Scope& scope, const PackedWork& job, Precision precision, int cols) {
-  if (precision == Precision::bfloat16) return launch<256, Precision::bfloat16>(scope, job);
-  if (precision == Precision::tf32) return launch<128, Precision::tf32>(scope, job);
-  if (cols == 128) return launch<128, Precision::float32>(scope, job);
-  launch<64, Precision::float32>(scope, job);
+  if (precision == Precision::bfloat16) return launch_tiles<256, Precision::bfloat16>(scope, job);
+  if (precision == Precision::tf32) return launch_tiles<128, Precision::tf32>(scope, job);
+  if (cols == 128) return launch_tiles<128, Precision::float32>(scope, job);
+  launch_tiles<64, Precision::float32>(scope, job);
 }
 
 }  // namespace indwell::product

@@ -12,12 +12,12 @@
 namespace indwell::product {
 namespace {
 
-constexpr int threads = 256, side = Packed::run, piece = 8;
+constexpr int pack_threads = 256, side = Packed::run, piece = 8;
 using Square = float[side][side + 1];
 
 __device__ __forceinline__ void fetch(const Lines& lines, int depth, int matrix, int first_line,
                                       int first_depth, Square& square) {
-  constexpr int step = threads / side;
+  constexpr int step = pack_threads / side;
   const auto fast = static_cast<int>(threadIdx.x % side), slow = static_cast<int>(threadIdx.x / side);
   const bool by_lines = lines.along_depth;
   const int line = by_lines ? slow : fast, offset = by_lines ? fast : slow;
@@ -75,7 +75,8 @@ __device__ __forceinline__ void store_piece(std::byte* place, float (&values)[pi
   *reinterpret_cast<uint4*>(place) = {pair(0), pair(2), pair(4), pair(6)};
 }
 
-__global__ void __launch_bounds__(threads) pack(const __grid_constant__ PackedWork job, Precision precision) {
+__global__ void __launch_bounds__(pack_threads)
+    pack(const __grid_constant__ PackedWork job, Precision precision) {
   __shared__ Square square;
   const unsigned a_blocks = job.a.size() / side;
   const bool left = blockIdx.x < a_blocks;
@@ -93,7 +94,7 @@ __global__ void __launch_bounds__(threads) pack(const __grid_constant__ PackedWo
   // run's depths does not matter, as it is the same in both operands.
   const int member = gpu::lane() % piece;
 #pragma unroll
-  for (int first = 0; first < side; first += threads / piece) {
+  for (int first = 0; first < side; first += pack_threads / piece) {
     const int line = first + gpu::lane() / piece * 8 + static_cast<int>(threadIdx.x / 32);
     float values[piece];
 #pragma unroll
@@ -121,8 +122,8 @@ __global__ void __launch_bounds__(threads) pack(const __grid_constant__ PackedWo
 }  // namespace
 
 void launch_packing(const gpu::Scope& scope, const PackedWork& job, Precision precision) {
-  scope.launch(pack, {.blocks = (job.a.size() + job.b.size()) / side, .threads = threads, .early = true}, job,
-               precision);
+  scope.launch(pack, {.blocks = (job.a.size() + job.b.size()) / side, .threads = pack_threads, .early = true},
+               job, precision);
 }
 
 }  // namespace indwell::product

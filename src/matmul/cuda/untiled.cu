@@ -7,30 +7,29 @@
 namespace indwell::product {
 namespace {
 
-constexpr int threads = Strip::block_threads, height = Strip::height;
-
-__global__ void __launch_bounds__(threads, 3) multiply_untiled(const __grid_constant__ Work work) {
-  const Strip strip(work.c, blockIdx.x * threads + threadIdx.x);
+__global__ void __launch_bounds__(Strip::block_threads, 3)
+    multiply_untiled(const __grid_constant__ Work work) {
+  const Strip strip(work.c, blockIdx.x * Strip::block_threads + threadIdx.x);
   const Lines& several = work.c.row_major ? work.a : work.b;
   const Lines& single = work.c.row_major ? work.b : work.a;
-  const float* lines[height];
+  const float* lines[Strip::height];
 #pragma unroll
-  for (int i = 0; i < height; ++i)
+  for (int i = 0; i < Strip::height; ++i)
     lines[i] = several.at(strip.matrix, min(strip.line + i, several.count - 1), 0);
   const float* line = single.at(strip.matrix, strip.place, 0);
   gpu::take_turn();
   if (strip.matrix >= work.batch) return;
 
-  float sums[height] = {};
+  float sums[Strip::height] = {};
   const auto add = [&](auto count, std::int64_t stride) {
-    float recent[height] = {};
+    float recent[Strip::height] = {};
 #pragma unroll
     for (int k = 0; k < decltype(count)::value; ++k, line += single.depth_stride) {
 #pragma unroll
-      for (int i = 0; i < height; ++i) recent[i] = fmaf(lines[i][k * stride], *line, recent[i]);
+      for (int i = 0; i < Strip::height; ++i) recent[i] = fmaf(lines[i][k * stride], *line, recent[i]);
     }
 #pragma unroll
-    for (int i = 0; i < height; ++i) {
+    for (int i = 0; i < Strip::height; ++i) {
       sums[i] += recent[i];
       lines[i] += decltype(count)::value * stride;
     }
@@ -50,10 +49,11 @@ __global__ void __launch_bounds__(threads, 3) multiply_untiled(const __grid_cons
 }  // namespace
 
 void launch_untiled(const gpu::Scope& scope, const Work& work) {
-  scope.launch(
-      multiply_untiled,
-      {.blocks = ceil_div(Strip::count(work.c, work.batch), threads), .threads = threads, .early = true},
-      work);
+  scope.launch(multiply_untiled,
+               {.blocks = ceil_div(Strip::count(work.c, work.batch), Strip::block_threads),
+                .threads = Strip::block_threads,
+                .early = true},
+               work);
 }
 
 }  // namespace indwell::product

@@ -3,21 +3,23 @@
 namespace indwell::bench {
 namespace {
 
-constexpr int threads = 256;
+constexpr int llama_threads = 256;
 
 __device__ int thread_in_block() { return static_cast<int>(threadIdx.x); }
-__device__ int thread_in_grid() { return static_cast<int>(blockIdx.x) * threads + thread_in_block(); }
+__device__ int thread_in_grid() { return static_cast<int>(blockIdx.x) * llama_threads + thread_in_block(); }
 
-gpu::Launch thread_each(int count) { return {.blocks = ceil_div(count, threads), .threads = threads}; }
+gpu::Launch thread_each(int count) {
+  return {.blocks = ceil_div(count, llama_threads), .threads = llama_threads};
+}
 
 /// Combines the block's values by halves in shared memory, and gives every thread the result.
 template <class Combine>
 __device__ float across_block(float value, Combine combine) {
-  __shared__ float partial[threads];
+  __shared__ float partial[llama_threads];
   const int me = thread_in_block();
   partial[me] = value;
   __syncthreads();
-  for (int half = threads / 2; half > 0; half /= 2) {
+  for (int half = llama_threads / 2; half > 0; half /= 2) {
     if (me < half) partial[me] = combine(partial[me], partial[me + half]);
     __syncthreads();
   }
@@ -33,9 +35,9 @@ __device__ float block_sum(float value) {
 // One block.
 __global__ void norm_kernel(const float* x, const float* gains, float* normed, int width, float epsilon) {
   float squares = 0;
-  for (int i = thread_in_block(); i < width; i += threads) squares += x[i] * x[i];
+  for (int i = thread_in_block(); i < width; i += llama_threads) squares += x[i] * x[i];
   const float factor = llm::norm_factor(block_sum(squares) / static_cast<float>(width), epsilon);
-  for (int i = thread_in_block(); i < width; i += threads) normed[i] = x[i] * factor * gains[i];
+  for (int i = thread_in_block(); i < width; i += llama_threads) normed[i] = x[i] * factor * gains[i];
 }
 
 // A thread for each pair of the query.
@@ -64,7 +66,7 @@ __global__ void attention_kernel(AttentionBuffers b) {
   float* scores = b.scores + std::int64_t{head} * b.shape.context;
 
   float most = -INFINITY;
-  for (int t = me; t < count; t += threads) {
+  for (int t = me; t < count; t += llama_threads) {
     float dot = 0;
     for (int i = 0; i < size; ++i) dot += b.query[head * size + i] * b.keys[t * row + first + i];
     scores[t] = dot / sqrt(static_cast<float>(size));
@@ -73,13 +75,13 @@ __global__ void attention_kernel(AttentionBuffers b) {
   most = across_block(most, [](float x, float y) { return fmaxf(x, y); });
 
   float mass = 0;
-  for (int t = me; t < count; t += threads) {
+  for (int t = me; t < count; t += llama_threads) {
     scores[t] = exp(scores[t] - most);
     mass += scores[t];
   }
   mass = block_sum(mass);
 
-  static_assert(llm::most_head_size <= threads);
+  static_assert(llm::most_head_size <= llama_threads);
   if (me >= size) return;
   float sum = 0;
   for (int t = 0; t < count; ++t) sum += scores[t] * b.values[t * row + first + me];
@@ -98,7 +100,7 @@ __global__ void add_kernel(float* x, const float* addend, int count) {
 
 void queue_norm(const gpu::Scope& scope, const float* x, const float* gains, float* normed, int width,
                 float epsilon) {
-  scope.launch(norm_kernel, {.threads = threads}, x, gains, normed, width, epsilon);
+  scope.launch(norm_kernel, {.threads = llama_threads}, x, gains, normed, width, epsilon);
 }
 
 void queue_rope(const gpu::Scope& scope, const AttentionBuffers& buffers) {
@@ -106,7 +108,7 @@ void queue_rope(const gpu::Scope& scope, const AttentionBuffers& buffers) {
 }
 
 void queue_attention(const gpu::Scope& scope, const AttentionBuffers& buffers) {
-  scope.launch(attention_kernel, {.blocks = buffers.shape.heads, .threads = threads}, buffers);
+  scope.launch(attention_kernel, {.blocks = buffers.shape.heads, .threads = llama_threads}, buffers);
 }
 
 void queue_swiglu(const gpu::Scope& scope, float* gate, const float* up, int count) {

@@ -6,12 +6,12 @@
 namespace indwell::network::resident {
 namespace {
 
-constexpr int threads = 256;
+constexpr int activation_threads = 256;
 
-__global__ void __launch_bounds__(threads)
+__global__ void __launch_bounds__(activation_threads)
     activate_all(Activation kind, float* values, float* slopes, int count) {
   gpu::take_turn();
-  const int first = 4 * static_cast<int>(blockIdx.x * threads + threadIdx.x);
+  const int first = 4 * static_cast<int>(blockIdx.x * activation_threads + threadIdx.x);
   if (first >= count) return;
   const Activated<float4> units = activate_any(kind, gpu::load4(values + first));
   gpu::as_float4(values + first) = units.value;
@@ -114,8 +114,10 @@ void ProductQueue::launch(const gpu::Scope& queue, const LayerProduct& work, con
 void launch_activation(const gpu::Scope& scope, const LayerRows& layer) {
   if (!layer.keeps_slopes()) return;
   const int count = static_cast<int>(layer.inputs.rows) * layer.layer.outputs;
-  scope.launch(activate_all, {.blocks = ceil_div(count, 4 * threads), .threads = threads, .early = true},
-               layer.activation, layer.values, layer.deltas, count);
+  scope.launch(
+      activate_all,
+      {.blocks = ceil_div(count, 4 * activation_threads), .threads = activation_threads, .early = true},
+      layer.activation, layer.values, layer.deltas, count);
 }
 
 }  // namespace indwell::network::resident

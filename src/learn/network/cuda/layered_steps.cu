@@ -10,10 +10,12 @@ namespace {
 using Buffers = LayeredSteps::Buffers;
 using gpu::as_float4;
 using gpu::load4;
-constexpr int threads = 256, warps = threads / 32;
+constexpr int step_threads = 256, step_warps = step_threads / 32;
 
-__device__ __forceinline__ int grid_thread() { return static_cast<int>(blockIdx.x * threads + threadIdx.x); }
-__device__ __forceinline__ int grid_threads() { return static_cast<int>(gridDim.x * threads); }
+__device__ __forceinline__ int grid_thread() {
+  return static_cast<int>(blockIdx.x * step_threads + threadIdx.x);
+}
+__device__ __forceinline__ int grid_threads() { return static_cast<int>(gridDim.x * step_threads); }
 
 /// The whole warp calls it.
 __device__ __forceinline__ void add_to_epoch(const Buffers& buffers, EpochSums sums) {
@@ -47,7 +49,7 @@ __device__ __forceinline__ void copy_row(const float* from, int count, float* to
   }
 }
 
-__global__ void __launch_bounds__(threads)
+__global__ void __launch_bounds__(step_threads)
     gather_rows(const __grid_constant__ Run run, const __grid_constant__ Buffers buffers, int most_rows,
                 bool fresh) {
   gpu::take_turn();
@@ -68,7 +70,7 @@ __global__ void __launch_bounds__(threads)
   }
 }
 
-__global__ void __launch_bounds__(threads)
+__global__ void __launch_bounds__(step_threads)
     score_rows(const __grid_constant__ Run run, const __grid_constant__ Buffers buffers, float* values,
                int rows, int pitch, int lanes) {
   gpu::take_turn();
@@ -85,7 +87,7 @@ __global__ void __launch_bounds__(threads)
 }
 
 template <Rule Kind>
-__global__ void __launch_bounds__(threads)
+__global__ void __launch_bounds__(step_threads)
     update_parameters(const __grid_constant__ Run run, const __grid_constant__ Buffers buffers) {
   gpu::take_turn();
   const StepFactors factors = run.end->last.factors;
@@ -104,21 +106,21 @@ __global__ void __launch_bounds__(threads)
 }
 
 // One block.
-__global__ void __launch_bounds__(threads)
+__global__ void __launch_bounds__(step_threads)
     end_epoch(const __grid_constant__ Run run, const __grid_constant__ Buffers buffers) {
   gpu::take_turn();
   EpochSums sums;
-  const int count = buffers.most_blocks * warps;
+  const int count = buffers.most_blocks * step_warps;
 #pragma unroll 8
-  for (int index = grid_thread(); index < count; index += threads)
+  for (int index = grid_thread(); index < count; index += step_threads)
     sums = {sums.loss + buffers.warp_sums[index].loss, sums.error + buffers.warp_sums[index].error};
-  for (int index = grid_thread(); index < count; index += threads) buffers.warp_sums[index] = {};
-  auto& of_warps = gpu::static_shared<EpochSums[warps]>();
+  for (int index = grid_thread(); index < count; index += step_threads) buffers.warp_sums[index] = {};
+  auto& of_warps = gpu::static_shared<EpochSums[step_warps]>();
   sums = warp_total(sums);
   if (gpu::lane() == 0) of_warps[threadIdx.x / 32] = sums;
   __syncthreads();
   if (threadIdx.x >= 32) return;
-  sums = warp_total(threadIdx.x < warps ? of_warps[threadIdx.x] : EpochSums{});
+  sums = warp_total(threadIdx.x < step_warps ? of_warps[threadIdx.x] : EpochSums{});
   Standing standing = run.end->standing;
   __syncwarp();
   // The host queues epochs without knowing that an earlier one diverged.
@@ -128,7 +130,7 @@ __global__ void __launch_bounds__(threads)
   run.end->standing = standing;
 }
 
-__global__ void __launch_bounds__(threads) keep_if_best(const __grid_constant__ Run run) {
+__global__ void __launch_bounds__(step_threads) keep_if_best(const __grid_constant__ Run run) {
   gpu::take_turn();
   if (!run.end->standing.new_best) return;
   for (int index = 4 * grid_thread(); index < run.image_size; index += 4 * grid_threads())
@@ -150,7 +152,7 @@ LayeredSteps::LayeredSteps(gpu::Scope& scope, const Run& run, int rows, int feat
               .gradients = scope.zeros<float>(static_cast<std::size_t>(run.image_size)),
               .chunk = scope.zeros<Chunk>(1),
               .epochs_before = scope.allocate<int>(1),
-              .warp_sums = scope.zeros<EpochSums>(static_cast<std::size_t>(most_blocks) * warps),
+              .warp_sums = scope.zeros<EpochSums>(static_cast<std::size_t>(most_blocks) * step_warps),
               .most_blocks = most_blocks};
 }
 
@@ -175,14 +177,14 @@ void LayeredSteps::update(const gpu::Scope& scope) const {
 }
 
 void LayeredSteps::close_epoch(const gpu::Scope& scope) const {
-  scope.launch(end_epoch, grid_for(threads), run_, buffers_);
+  scope.launch(end_epoch, grid_for(step_threads), run_, buffers_);
   if (run_.course.validation_rows > 0) scope.launch(keep_if_best, grid_for(run_.image_size / 4), run_);
 }
 
 gpu::Launch LayeredSteps::grid_for(std::int64_t work) const {
   const auto blocks =
-      std::clamp<std::int64_t>(ceil_div<std::int64_t>(work, threads), 1, buffers_.most_blocks);
-  return {.blocks = static_cast<int>(blocks), .threads = threads, .early = true};
+      std::clamp<std::int64_t>(ceil_div<std::int64_t>(work, step_threads), 1, buffers_.most_blocks);
+  return {.blocks = static_cast<int>(blocks), .threads = step_threads, .early = true};
 }
 
 }  // namespace indwell::network::resident

@@ -5,7 +5,7 @@
 namespace indwell::network::resident {
 namespace {
 
-constexpr int threads = 256;
+constexpr int answer_threads = 256;
 constexpr double chunk_floats = 16e6;
 
 __global__ void write_answers(const __grid_constant__ Question question, float* values, int pitch, int rows,
@@ -36,7 +36,8 @@ Predictor layered_predictor(gpu::Scope& scope, const Image& image, const Questio
               launch_activation(scope, layers[index]);
             }
             const int lanes = lanes_for_row(question.outputs);
-            scope.launch(write_answers, {.blocks = ceil_div(count * lanes, threads), .threads = threads},
+            scope.launch(write_answers,
+                         {.blocks = ceil_div(count * lanes, answer_threads), .threads = answer_threads},
                          question, layers.back().values, layers.back().layer.outputs, count, lanes, answers);
           }};
 }
