@@ -3,7 +3,7 @@ project(indwell_examples CXX)
 
 find_package(indwell 0.1 REQUIRED)
 enable_testing()
-foreach(example multiply train_network)
+foreach(example cool_slab multiply train_network)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE indwell::indwell)
   add_test(NAME ${example} COMMAND ${example})

@@ -78,7 +78,7 @@ Rule::Rule(const StencilOptions& options)
       // NaN would make the test of the change mean nothing.
       check_finite(options.check_finite || options.until) {
   if (steps && *steps < 0) throw InputError(fmt::format("cannot take {} steps; ask for 0 or more", *steps));
-  if (tolerance && !(std::isfinite(*tolerance) && *tolerance >= 0)) {
+  if (tolerance && (!std::isfinite(*tolerance) || *tolerance < 0)) {
     throw InputError(
         fmt::format("cannot step until a change of {}; give a finite tolerance of 0 or more", *tolerance));
   }
