@@ -102,39 +102,49 @@ __device__ __forceinline__ Words<Count> collect(const unsigned* place, int round
   return words;
 }
 
-/// Sixteen words that arrive with all their bits, as their lowest ones travel in a seventeenth. They take
-/// `vectors` places of four words, which are `stride` words apart.
+/// Sixteen words that arrive with all their bits. They go as four 128-bit accesses, which do not tear, and
+/// the lowest bit of each travels in a seventeenth word. That takes `vectors` places, `stride` words apart.
 struct Parcel {
   static constexpr int size = 16, vectors = size / 4 + 1;
 
   __device__ void post(unsigned* place, int stride, int round) const {
-    const auto tagged = [&](int index) { return (bits[index] & ~1U) | (round & 1); };
     unsigned lowest = 0;
 #pragma unroll
-    for (int i = 0; i < size; ++i) {
+    for (int i = 0; i < size; i += 4, place += stride) {
       lowest = __funnelshift_r(lowest, bits[i], 1);
-      if (i % 4 != 0) continue;
-      asm volatile("st.relaxed.gpu.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(place + i / 4 * stride),
-                   "r"(tagged(i)), "r"(tagged(i + 1)), "r"(tagged(i + 2)), "r"(tagged(i + 3))
-                   : "memory");
+      asm volatile(
+          "{ .reg .b64 a, b; .reg .b128 v; mov.b64 a, {%1, %2}; mov.b64 b, {%3, %4}; mov.b128 v, {a, b}; "
+          "st.relaxed.gpu.global.b128 [%0], v; }" ::"l"(place),
+          "r"((bits[i] & ~1U) | (round & 1)), "r"(bits[i + 1]), "r"(bits[i + 2]), "r"(bits[i + 3])
+          : "memory");
     }
-    gpu::post(place + size / 4 * stride, lowest, round);
+    gpu::post(place, lowest, round);
   }
 
-  __device__ void collect(const unsigned* place, int stride, int round) {
-    Words<4> parts[size / 4];
-    Words<1> lowest;
+  /// The `lanes` that call it wait together, or they would go on one by one.
+  __device__ static Parcel collect(const unsigned* place, int stride, int round, unsigned lanes) {
+    Parcel parcel;
+    unsigned* words = parcel.bits;
+    unsigned lowest = 0;
     poll([&] {
-      lowest = Words<1>(place + size / 4 * stride);
-      unsigned strays = lowest.strays(round);
+      Words<4> firsts;
 #pragma unroll
-      for (int i = 0; i < size / 4; ++i) strays |= (parts[i] = Words<4>(place + i * stride)).strays(round);
-      return (strays & 1) == 0;
+      for (int i = 0; i < size; i += 4) {
+        asm volatile(
+            "{ .reg .b64 a, b; .reg .b128 v; ld.relaxed.gpu.global.b128 v, [%4]; mov.b128 {a, b}, v; "
+            "mov.b64 {%0, %1}, a; mov.b64 {%2, %3}, b; }"
+            : "=r"(words[i]), "=r"(words[i + 1]), "=r"(words[i + 2]), "=r"(words[i + 3])
+            : "l"(place + i / 4 * stride)
+            : "memory");
+        firsts.bits[i / 4] = words[i];
+      }
+      lowest = Words<1>(place + size / 4 * stride).bits[0];
+      // Every test starts from the last load, or the compiler would wait for some before it asks for others.
+      return __all_sync(lanes, ((firsts.strays(static_cast<int>(lowest)) | (lowest ^ round)) & 1) == 0) != 0;
     });
 #pragma unroll
-    for (int i = 0; i < size; ++i) {
-      bits[i] = (parts[i / 4].bits[i % 4] & ~1U) | (lowest.bits[0] >> (32 - size + i) & 1);
-    }
+    for (int i = 0; i < size; i += 4) words[i] = (words[i] & ~1U) | (lowest >> (32 - (size - i) / 4) & 1);
+    return parcel;
   }
 
   unsigned bits[size];

@@ -71,6 +71,11 @@ __device__ __forceinline__ void wait_until(Ready ready) {
   }
 }
 
+/// A `Team` whose number and size are known only at run time.
+__device__ __forceinline__ void sync_threads(int id, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
+}
+
 /// `Threads` threads of a block, in whole warps, that synchronise without the others. `Id` is from 1 to 15.
 template <int Id, int Threads>
 struct Team {

@@ -50,10 +50,6 @@ __device__ __forceinline__ void write_slots(gpu::Shared slot, Cell cell) {
   }
 }
 
-__device__ __forceinline__ bool holds_its_cells(Boundary boundary) {
-  return boundary == Boundary::fixed || boundary == Boundary::zero;
-}
-
 template <class Value>
 __device__ __forceinline__ bool is_finite(Value value) {
   return ::fabs(value) < static_cast<Value>(INFINITY);

@@ -18,20 +18,17 @@ __device__ inline Triple unflattened(int index, const Triple& extents) {
   return {index / extents[2] / extents[1], index / extents[2] % extents[1], index % extents[2]};
 }
 
-/// Faces are numbered: before and after along axis 0, then along axis 1 and axis 2.
-template <class Value, bool HasSource>
-struct Inboxes {
-  static constexpr int face_floats = face_cells / slot_cells<Value> * slot_floats;
-
-  __device__ static gpu::Shared of(int thread, int face) {
-    return slots_of(thread, slots_per_cube(sizeof(Value), HasSource)) + face * face_floats;
-  }
-};
-
-/// Where a block's brick lies.
+/// A thread's brick, and its place among that brick's threads.
 struct Brick {
   __device__ Brick(const Bricks& bricks, const Extents& shape)
-      : index(unflattened(blockIdx.x, bricks.count)) {
+      : threads(bricks.threads()),
+        team(static_cast<int>(threadIdx.x) / threads),
+        thread(static_cast<int>(threadIdx.x) % threads),
+        index(unflattened(static_cast<int>(blockIdx.x), bricks.count)) {
+    // Blocks that touch along axis 0 take their turns in opposite orders, so that the bricks that meet work
+    // at the same time.
+    trails = bricks.teams == 2 && team != index[0] % 2;
+    index[0] = index[0] * bricks.teams + team;
 #pragma unroll
     for (int axis = 0; axis < 3; ++axis) {
       const int before = index[axis] * bricks.cubes[axis];
@@ -40,62 +37,93 @@ struct Brick {
     }
   }
 
+  __device__ void sync() const { gpu::sync_threads(1 + team, threads); }
+
+  int threads, team, thread;
   Triple index, origin, cubes;
+  /// It takes each step after the other brick of its block.
+  bool trails;
 };
 
-/// Swaps one face on the brick's surface, which waits in its own cube's inbox, for the one that touches it.
+/// Faces are numbered: before and after along axis 0, then along axis 1 and axis 2.
+template <class Value, bool HasSource>
+struct Inboxes {
+  static constexpr int face_floats = face_cells / slot_cells<Value> * slot_floats;
+
+  __device__ static gpu::Shared of(const Brick& brick, int thread, int face) {
+    return slots_of(brick.team * brick.threads + thread, slots_per_cube(sizeof(Value), HasSource)) +
+           face * face_floats;
+  }
+};
+
+/// A face on a brick's surface waits in its own cube's inbox, and a courier swaps it for the one that touches
+/// it. Each thread is the courier of at most one face that leaves the block, and of one that stays in it.
 template <class Value, bool HasSource>
 class Courier {
-  static constexpr int parcels = face_cells * sizeof(Value) / sizeof(gpu::Parcel);
-  static constexpr int stride = 4 * most_resident_threads, parcel_words = gpu::Parcel::vectors * stride;
+  using Boxes = Inboxes<Value, HasSource>;
+  static constexpr int parcels = face_cells * sizeof(Value) / sizeof(gpu::Parcel),
+                       parcel_floats = 4 * slot_floats;
 
  public:
-  /// A block's mail: the parcels of even steps, then those of odd ones.
-  static constexpr int mail_words = 2 * parcels * parcel_words;
+  /// A thread's mail holds the parcels of even steps, then those of odd ones.
+  static constexpr int mail_words = 2 * parcels * gpu::Parcel::vectors * 4;
 
-  __device__ Courier(const Bricks& bricks, const Brick& brick, const Boundaries& boundaries, unsigned* mail) {
-    const int thread = static_cast<int>(threadIdx.x);
-    int first = 0;
+  __device__ Courier(const Bricks& bricks, const Brick& brick, const Boundaries& boundaries, unsigned* mail)
+      : stride_(4 * brick.threads) {
+    const auto mail_of = [&](const Triple& index, int thread) {
+      return mail + flattened(index, bricks.count) * brick.threads * mail_words + 4 * thread;
+    };
+    const int inner_face = bricks.teams == 2 ? 1 - brick.team : -1;
 #pragma unroll
-    for (int face = 0; face < 6; first += bricks.side(face / 2), ++face) {
+    for (int face = 0; face < 6; ++face) {
       const int axis = face / 2, direction = face % 2 == 0 ? -1 : 1;
-      if (thread < first || thread >= first + bricks.side(axis)) continue;
+      const int spot = brick.thread - bricks.first_courier(face);
+      if (face == inner_face || spot < 0 || spot >= bricks.side(axis)) continue;
       Triple layer = bricks.cubes, next = brick.index;
       layer[axis] = 1;
-      Triple cube = unflattened(thread - first, layer);
+      Triple cube = unflattened(spot, layer);
       cube[axis] = direction < 0 ? 0 : brick.cubes[axis] - 1;
       next[axis] = (next[axis] + direction + bricks.count[axis]) % bricks.count[axis];
-      const bool wraps = next[axis] != brick.index[axis] + direction;
-      if (wraps && boundaries[axis] != Boundary::periodic) continue;
-      inbox_ = Inboxes<Value, HasSource>::of(flattened(cube, bricks.cubes), face);
-      incoming_ = mail + blockIdx.x * mail_words + 4 * thread;
-      outgoing_ =
-          mail + flattened(next, bricks.count) * mail_words + 4 * (thread - direction * bricks.side(axis));
+      if (next[axis] != brick.index[axis] + direction && boundaries[axis] != Boundary::periodic) continue;
+      inbox_ = Boxes::of(brick, flattened(cube, bricks.cubes), face);
+      incoming_ = mail_of(brick.index, brick.thread);
+      outgoing_ = mail_of(next, bricks.first_courier(face ^ 1) + spot);
     }
+    lanes_ = __ballot_sync(gpu::whole_warp, incoming_ != nullptr);
   }
 
+  /// Swaps the faces that `step` starts from with another block.
   __device__ void swap(int step) const {
     if (incoming_ == nullptr) return;
-    const int half = step % 2 * parcels * parcel_words, round = step / 2 + 1;
+    const auto place = [&](int parcel) {
+      return (step % 2 * parcels + parcel) * gpu::Parcel::vectors * stride_;
+    };
 #pragma unroll
-    for (int i = 0; i < parcels; ++i) {
-      const auto words = read_slots<float, gpu::Parcel::size>(inbox_ + 4 * i * slot_floats);
-      gpu::Parcel parcel;
-      memcpy(&parcel, &words, sizeof(parcel));
-      parcel.post(outgoing_ + half + i * parcel_words, stride, round);
-    }
+    for (int i = 0; i < parcels; ++i) read(inbox_, i).post(outgoing_ + place(i), stride_, step / 2 + 1);
+    gpu::hold_back(300);
 #pragma unroll
-    for (int i = 0; i < parcels; ++i) {
-      gpu::Parcel parcel;
-      parcel.collect(incoming_ + half + i * parcel_words, stride, round);
-      write_slots<float, gpu::Parcel::size>(inbox_ + 4 * i * slot_floats,
-                                            [&](int word) { return __uint_as_float(parcel.bits[word]); });
-    }
+    for (int i = 0; i < parcels; ++i)
+      write(inbox_, i, gpu::Parcel::collect(incoming_ + place(i), stride_, step / 2 + 1, lanes_));
   }
 
  private:
+  __device__ static gpu::Parcel read(gpu::Shared inbox, int index) {
+    const auto words = read_slots<float, gpu::Parcel::size>(inbox + index * parcel_floats);
+    gpu::Parcel parcel;
+    memcpy(&parcel, &words, sizeof(parcel));
+    return parcel;
+  }
+
+  __device__ static void write(gpu::Shared inbox, int index, const gpu::Parcel& parcel) {
+    write_slots<float, gpu::Parcel::size>(inbox + index * parcel_floats,
+                                          [&](int i) { return __uint_as_float(parcel.bits[i]); });
+  }
+
+  int stride_;
   gpu::Shared inbox_{gpu::dynamic_shared()};
   unsigned *incoming_ = nullptr, *outgoing_ = nullptr;
+  /// The warp's couriers.
+  unsigned lanes_;
 };
 
 }  // namespace indwell::stepping

@@ -5,6 +5,10 @@
 
 namespace indwell::stepping {
 
+constexpr bool holds_its_cells(Boundary boundary) {
+  return boundary == Boundary::fixed || boundary == Boundary::zero;
+}
+
 /// All that a GPU's plan depends on.
 struct Job {
   Extents shape = {};

@@ -1,9 +1,11 @@
 // Many steps with the whole grid in registers.
 //
-// A block owns a brick, and a thread a cube of it. Each thread has an inbox in shared memory for each face of
-// its cube. In a step, couriers swap the faces on the brick's surface with those of the next brick, through
-// the L2 cache. Then threads work through their cubes plane by plane, reading their inboxes ahead of the work
-// and filling their neighbours' behind it. Blocks wait only for the bricks that they touch.
+// A team of warps owns a brick, and a thread a cube of it. Each thread has an inbox in shared memory for each
+// face of its cube. A team works through its cubes plane by plane, reading its inboxes ahead of the work and
+// filling them behind it. Then it swaps the faces on its surface with those of the bricks that it touches,
+// through the L2 cache. That takes as long as the work, so a block has two teams, and one works while the
+// other waits. Nothing synchronises the whole grid.
+#include "core/cuda/cluster.cuh"
 #include "stencil/cuda/courier.cuh"
 
 namespace indwell::stepping {
@@ -17,9 +19,9 @@ class Cube {
 
  public:
   __device__ Cube(const Pass<Value>& pass, const Bricks& bricks, const Brick& brick) : pass_(pass) {
-    const int thread = static_cast<int>(threadIdx.x);
+    const int thread = brick.thread;
     const Triple place = unflattened(thread, bricks.cubes);
-    own_ = Boxes::of(thread, 0).opaque();
+    own_ = Boxes::of(brick, thread, 0).opaque();
     // Bit `16 z + 4 y + x` stands for a cell, and these are the cells of the first layer across each axis.
     constexpr std::uint64_t layers[] = {0xffff, 0x000f'000f'000f'000f, 0x1111'1111'1111'1111};
 #pragma unroll
@@ -33,7 +35,6 @@ class Cube {
       if (holds_its_cells(boundary) && corner + side >= extent) {
         held_ |= layers[axis] << (max(depths_[axis] - 1, 0) * (face_cells >> 2 * axis));
       }
-      mirrors_ |= boundary == Boundary::insulated && depths_[axis] < side;
 #pragma unroll
       for (int face = 2 * axis; face < 2 * axis + 2; ++face) {
         Triple next = place;
@@ -43,14 +44,27 @@ class Cube {
         }
         // On the surface a face goes to its own cube, which insulates it unless a courier swaps it.
         const bool is_inner = next[axis] >= 0 && next[axis] < brick.cubes[axis];
-        outboxes_[face] =
-            is_inner ? Boxes::of(flattened(next, bricks.cubes), face ^ 1) : Boxes::of(thread, face);
+        outboxes_[face] = is_inner ? Boxes::of(brick, flattened(next, bricks.cubes), face ^ 1)
+                                   : Boxes::of(brick, thread, face);
       }
+    }
+    // The trailing team writes straight to the leader, which has taken the step. The leader must not, so it
+    // sends its face as it starts the next one.
+    const int inner_layer = brick.team == 0 ? bricks.cubes[0] - 1 : 0;
+    if (bricks.teams == 2 && exists_ && place[0] == inner_layer) {
+      const int partner = flattened({bricks.cubes[0] - 1 - inner_layer, place[1], place[2]}, bricks.cubes);
+      const gpu::Shared inbox = Boxes::of(brick, partner + (1 - 2 * brick.team) * brick.threads, brick.team);
+      if (!brick.trails) {
+        trailer_ = inbox;
+        trailer_face_ = 1 - brick.team;
+      }
+      if (brick.trails && brick.team == 0) outboxes_[1] = inbox;
+      if (brick.trails && brick.team == 1) outboxes_[0] = inbox;
     }
     // A thread with no cube works on nothing, and keeps to itself.
 #pragma unroll
     for (int face = 0; face < 6; ++face) {
-      outboxes_[face] = (exists_ ? outboxes_[face] : Boxes::of(thread, face)).opaque();
+      outboxes_[face] = (exists_ ? outboxes_[face] : Boxes::of(brick, thread, face)).opaque();
     }
   }
 
@@ -66,20 +80,26 @@ class Cube {
     });
   }
 
-  __device__ void send_faces() {
+  __device__ void send_faces() const {
 #pragma unroll
     for (int row = 0; row < 6 * side; ++row) send(row / side, row % side);
   }
 
-  __device__ void step() {
-    if (mirrors_) mirror();
+  __device__ void send_to_trailer() const {
+#pragma unroll
+    for (int row = 0; row < 2 * side; ++row) {
+      if (row / side == trailer_face_) send(row / side, row % side, trailer_);
+    }
+  }
+
+  __device__ void step(const Brick& brick) {
     receive(0);
     Row before[side];
 #pragma unroll
     for (int z = 0; z < side; ++z) {
       if (z < last) receive(z + 1);
       // Everyone has then read the rows that this plane and the next will overwrite.
-      if (z % 2 == 0) __syncthreads();
+      if (z % 2 == 0) brick.sync();
       const Row lefts = faces_[4][z], rights = faces_[5][z];
       Row above = faces_[2][z];
       const unsigned holds = gpu::opaque(static_cast<unsigned>(held_ >> 32 * (z / 2)));
@@ -164,38 +184,54 @@ class Cube {
     }
   }
 
-  __device__ void send(int face, int row) {
-    write_slots<Value, side>(outboxes_[face] + row * Boxes::face_floats / side,
+  __device__ void send(int face, int row) const { send(face, row, outboxes_[face]); }
+
+  __device__ void send(int face, int row, gpu::Shared inbox) const {
+    write_slots<Value, side>(inbox + row * Boxes::face_floats / side,
                              [&](int i) { return across(face / 2, face % 2 * last, row * side + i); });
   }
 
   /// A cell of a layer across an axis.
-  __device__ Value& across(int axis, int layer, int index) {
+  [[nodiscard]] __device__ Value across(int axis, int layer, int index) const {
     const int i = index / side, j = index % side;
     return axis == 0 ? cells_[layer][i][j] : axis == 1 ? cells_[i][layer][j] : cells_[i][j][layer];
-  }
-
-  /// Where an insulated face runs through the cube, the cells just past it equal the last ones.
-  __device__ void mirror() {
-#pragma unroll
-    for (int axis = 0; axis < 3; ++axis) {
-#pragma unroll
-      for (int layer = 1; layer < side; ++layer) {
-        if (layer != depths_[axis]) continue;
-#pragma unroll
-        for (int i = 0; i < face_cells; ++i) across(axis, layer, i) = across(axis, layer - 1, i);
-      }
-    }
   }
 
   const Pass<Value>& pass_;
   Row cells_[side][side] = {}, faces_[6][side];
   gpu::Shared own_{gpu::dynamic_shared()}, outboxes_[6] = {own_, own_, own_, own_, own_, own_};
+  gpu::Shared trailer_ = own_;
+  int trailer_face_ = -1;
   int offset_ = 0;
   /// The cells along each axis that are in the grid.
   Triple depths_;
   std::uint64_t held_ = 0;
-  bool exists_ = true, mirrors_ = false;
+  bool exists_ = true;
+};
+
+/// Has the two teams of a block work in turns. Only Hopper's blocks have two.
+class Turns {
+ public:
+  /// A barrier must follow.
+  __device__ Turns(const Bricks& bricks, const Brick& brick)
+      : paired_(bricks.teams == 2), trails_(brick.trails) {
+    if (paired_ && brick.thread == 0) finished(trails_).open(brick.threads);
+  }
+
+  __device__ void await(int step) const {
+    if (paired_) finished(!trails_).wait_in_block(trails_ ? step : step - 1);
+  }
+
+  __device__ void pass_on() const {
+    if (paired_) finished(trails_).signal();
+  }
+
+ private:
+  __device__ static gpu::Mailbox finished(bool by_trailer) {
+    return {gpu::Shared(&gpu::static_shared<float4>()) + (by_trailer ? gpu::Mailbox::floats : 0)};
+  }
+
+  bool paired_, trails_;
 };
 
 template <class Value, bool HasSource>
@@ -205,13 +241,20 @@ __global__ void __launch_bounds__(most_resident_threads, 1)
   const Courier<Value, HasSource> courier(bricks, brick, pass.boundaries, mail);
   Cube<Value, HasSource> cube(pass, bricks, brick);
   if (cube.exists()) cube.load();
-  cube.send_faces();
+  const Turns turns(bricks, brick);
+  if (!brick.trails) cube.send_faces();
+  __syncthreads();
+  if (brick.trails) cube.send_faces();
+  __syncthreads();
 #pragma unroll 1
   for (int step = 0; step < pass.steps; ++step) {
-    __syncthreads();
     courier.swap(step);
-    __syncthreads();
-    cube.step();
+    turns.await(step);
+    cube.send_to_trailer();
+    brick.sync();
+    cube.step(brick);
+    turns.pass_on();
+    brick.sync();
   }
   if (cube.exists()) cube.store();
 }
@@ -221,13 +264,14 @@ __global__ void __launch_bounds__(most_resident_threads, 1)
 template <class Value>
 void launch_resident(const gpu::Scope& scope, const Pass<Value>& pass, const Bricks& bricks) {
   const bool has_source = pass.source != nullptr;
-  const std::size_t bytes = sizeof(unsigned) * Courier<Value, false>::mail_words * bricks.blocks();
+  const int threads = bricks.teams * bricks.threads();
+  const std::size_t bytes = sizeof(unsigned) * Courier<Value, false>::mail_words * threads * bricks.blocks();
   const gpu::Memory mail = scope.keep(bytes, "use the CPU");
   scope.clear(mail.get(), bytes);
   scope.launch(has_source ? reside<Value, true> : reside<Value, false>,
                {.blocks = bricks.blocks(),
-                .threads = bricks.threads(),
-                .shared_bytes = 16 * bricks.threads() * slots_per_cube(sizeof(Value), has_source),
+                .threads = threads,
+                .shared_bytes = 16 * threads * slots_per_cube(sizeof(Value), has_source),
                 .cooperative = true},
                pass, bricks, reinterpret_cast<unsigned*>(mail.get()));
 }

@@ -7,7 +7,8 @@
 namespace indwell::stepping {
 namespace {
 
-constexpr gpu::Limits hopper{.multiprocessors = 132, .shared_bytes = 227 << 10, .fast_float64 = true};
+constexpr gpu::Limits hopper{
+    .multiprocessors = 132, .shared_bytes = 227 << 10, .hopper = true, .fast_float64 = true};
 constexpr gpu::Limits smallest{.multiprocessors = 24, .shared_bytes = 64 << 10};
 
 Job any_job(int longest) {
@@ -58,9 +59,10 @@ RC_GTEST_PROP(StencilPlan, BricksCoverTheGridAndAllRunAtOnce, (bool small)) {
     RC_ASSERT(ceil_div<std::int64_t>(job.shape[axis], cube_side * bricks.cubes[axis]) == bricks.count[axis]);
   }
   RC_ASSERT(bricks.blocks() <= job.limits.multiprocessors);
-  RC_ASSERT(bricks.threads() <= most_resident_threads);
-  RC_ASSERT(16 * bricks.threads() * slots_per_cube(job.value_bytes, job.has_source) <=
-            job.limits.shared_bytes);
+  const int threads = bricks.teams * bricks.threads();
+  RC_ASSERT(bricks.count[0] % bricks.teams == 0);
+  RC_ASSERT(threads <= most_resident_threads);
+  RC_ASSERT(16 * threads * slots_per_cube(job.value_bytes, job.has_source) <= job.limits.shared_bytes);
 }
 
 TEST(StencilPlan, PicksEachKernelWhereItIsFastest) {
