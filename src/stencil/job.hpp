@@ -42,6 +42,11 @@ layout::Axes axes_of(const Grid<Value>& grid) {
 }
 
 template <class Value>
+bool is_dense(const Grid<Value>& grid) {
+  return grid.strides == Grid<Value>{.shape = grid.shape}.strides;
+}
+
+template <class Value>
 struct Grids {
   Grid<const Value> input;
   Grid<Value> output;

@@ -60,10 +60,6 @@ class Stage {
   void wait() { engine().wait(); }
 
  private:
-  static bool is_dense(const Grid<const Value>& grid) {
-    return grid.strides == Grid<Value>{.shape = grid.shape}.strides;
-  }
-
   [[nodiscard]] bool is_ready(const Grid<const Value>& grid) const {
     return is_dense(grid) && layout::same_memory(grid.device, worker_);
   }

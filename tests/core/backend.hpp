@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <map>
 #include <ostream>
 #include <string>
@@ -33,6 +34,11 @@ struct GpuVariant {
 /// runs under `cpu_plan`, if there is one.
 std::vector<Backend> backends(const std::string& plan_variable, const std::vector<GpuVariant>& variants,
                               const std::string& cpu_plan = "");
+
+inline bool wants_huge_tests() {
+  const char* setting = std::getenv("INDWELL_TEST_HUGE");
+  return setting != nullptr && std::string(setting) == "1";
+}
 
 /// Runs each test on every backend, and skips those that this machine lacks.
 class BackendTest : public testing::TestWithParam<Backend> {

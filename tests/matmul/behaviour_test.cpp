@@ -184,9 +184,7 @@ class Huge {
 };
 
 TEST_P(MatmulTest, HugeOperands) {
-  const char* wanted = std::getenv("INDWELL_TEST_HUGE");
-  if (wanted == nullptr || std::string(wanted) != "1")
-    GTEST_SKIP() << "this takes 9 GB; set INDWELL_TEST_HUGE=1";
+  if (!test::wants_huge_tests()) GTEST_SKIP() << "this takes 9 GB; set INDWELL_TEST_HUGE=1";
   const Device device = GetParam().device;
   Huge huge(device);
   const Strided<float> x = huge.matrix();

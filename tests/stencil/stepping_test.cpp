@@ -216,8 +216,7 @@ TEST_P(StencilTest, HeldCellsKeepTheirBitsAndZeroFacesArePositive) {
 }
 
 TEST_P(StencilTest, MoreThanTwoToThe31Cells) {
-  const char* wanted = std::getenv("INDWELL_LARGE_TESTS");
-  if (wanted == nullptr) GTEST_SKIP() << "this takes 18 GB; set INDWELL_LARGE_TESTS=1";
+  if (!test::wants_huge_tests()) GTEST_SKIP() << "this takes 18 GB; set INDWELL_TEST_HUGE=1";
   // A periodic grid that repeats a small one stays so.
   const Case small = {{13, 17, 12}, 5, on_all_axes(periodic)};
   const Extents shape = {1300, 1292, 1284};

@@ -57,10 +57,12 @@ struct Inboxes {
 };
 
 /// A face on a brick's surface waits in its own cube's inbox, and a courier swaps it for the one that touches
-/// it. Each thread is the courier of at most one face that leaves the block, and of one that stays in it.
+/// it. Each thread is the courier of at most one face that leaves the block.
 template <class Value, bool HasSource>
 class Courier {
   using Boxes = Inboxes<Value, HasSource>;
+  /// No parcel arrives sooner.
+  static constexpr unsigned flight_cycles = 300;
   static constexpr int parcels = face_cells * sizeof(Value) / sizeof(gpu::Parcel),
                        parcel_floats = 4 * slot_floats;
 
@@ -100,7 +102,7 @@ class Courier {
     };
 #pragma unroll
     for (int i = 0; i < parcels; ++i) read(inbox_, i).post(outgoing_ + place(i), stride_, step / 2 + 1);
-    gpu::hold_back(300);
+    gpu::hold_back(flight_cycles);
 #pragma unroll
     for (int i = 0; i < parcels; ++i)
       write(inbox_, i, gpu::Parcel::collect(incoming_ + place(i), stride_, step / 2 + 1, lanes_));

@@ -11,9 +11,10 @@
 #include <vector>
 
 #include "core/cuda/host_page.hpp"
+#include "core/cuda/strided_copy.hpp"
 #include "indwell/error.hpp"
-#include "stencil/cuda/grids.hpp"
 #include "stencil/cuda/pass.hpp"
+#include "stencil/job.hpp"
 
 namespace indwell::stepping {
 namespace {
@@ -66,7 +67,10 @@ class GpuEngine final : public Engine<Value> {
     return grid;
   }
 
-  void copy(Grid<const Value> from, Grid<Value> to) override { copy_grid(scope_, from, to); }
+  void copy(Grid<const Value> from, Grid<Value> to) override {
+    if (is_dense(from) && is_dense(to)) return scope_.copy(from.data, to.data, to.size());
+    gpu::copy_strided(scope_, from.data, axes_of(from), to.data, axes_of(to));
+  }
 
   bool all_finite(const Value* grid) override {
     return gpu::all_finite(scope_, grid, shape_[0] * shape_[1] * shape_[2]);

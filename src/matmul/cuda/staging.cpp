@@ -1,30 +1,12 @@
 // Brings a product's operands to the device that does the work, and its result back.
-#include <algorithm>
 #include <optional>
 
-#include "core/cuda/runtime.hpp"
-#include "core/portable.hpp"
+#include "core/cuda/strided_copy.hpp"
 #include "matmul/layout.hpp"
 #include "matmul/staging.hpp"
 
 namespace indwell::product {
 namespace {
-
-constexpr int copy_threads = 256;
-constexpr std::int64_t most_copy_blocks = 4096;
-
-/// Each thread copies the values whose numbers are a whole grid apart.
-__global__ void copy_values(Strided<const float> from, Strided<float> to) {
-  const std::int64_t grid = std::int64_t{gridDim.x} * copy_threads;
-  const std::int64_t count = to.batch * to.rows * to.cols;
-  for (std::int64_t value = std::int64_t{blockIdx.x} * copy_threads + threadIdx.x; value < count;
-       value += grid) {
-    const std::int64_t col = value % to.cols, row = value / to.cols % to.rows,
-                       index = value / to.cols / to.rows;
-    to.data[index * to.batch_stride + row * to.row_stride + col * to.col_stride] =
-        from.data[index * from.batch_stride + row * from.row_stride + col * from.col_stride];
-  }
-}
 
 bool has_gaps(const Strided<const float>& x) { return Span(axes(x)).size > count_values(x); }
 
@@ -56,9 +38,7 @@ class Store {
   void copy(const Strided<const float>& from, const Strided<float>& to) {
     const Copy copy(from, to);
     if (!scope_) return copy_on_cpu(copy);
-    const auto blocks = std::min(ceil_div<std::int64_t>(count_values(to), copy_threads), most_copy_blocks);
-    scope_->launch(copy_values, {.blocks = static_cast<int>(blocks), .threads = copy_threads}, copy.from,
-                   copy.to);
+    gpu::copy_strided(*scope_, copy.from.data, axes(copy.from), copy.to.data, axes(copy.to));
   }
 
   Strided<float> copy_of(const Strided<const float>& x) {
