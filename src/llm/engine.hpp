@@ -1,6 +1,8 @@
 // What the front hands to a device.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <functional>
 #include <memory>
 #include <span>
@@ -58,6 +60,12 @@ class Engine {
 };
 
 std::unique_ptr<Engine> cpu_engine(Weights weights, const RunOptions& run);
+
+/// A GPU's cache pads each head to this many values.
+inline int gpu_head_size(const Shape& shape) {
+  return static_cast<int>(std::bit_ceil<unsigned>(std::max(shape.head_size, 64)));
+}
+
 /// Keeps nothing of `weights` on the host. `run.device` is a usable GPU. Call it under `gpu::built`.
 std::unique_ptr<Engine> gpu_engine(const Weights& weights, const RunOptions& run);
 

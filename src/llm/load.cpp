@@ -102,7 +102,8 @@ LanguageModel load(Weights weights, const LanguageModelOptions& options, const R
   RunOptions placed = run;
   placed.device = choose_device(run.device, {}, forecast(weights, tokens, run.threads));
   if (placed.device.is_cuda()) {
-    const double cache_bytes = loaded->cache_bytes_per_position * std::min<double>(tokens, shape.context);
+    const double cache_bytes = loaded->cache_bytes_per_position / shape.head_size * gpu_head_size(shape) *
+                               std::min<double>(tokens, shape.context);
     loaded->engine = try_gpu(weights, cache_bytes, placed, run.device.is_cuda());
   }
   if (!loaded->engine) {

@@ -1,7 +1,6 @@
 #include "llm/cuda/model.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <numeric>
 #include <utility>
@@ -65,7 +64,7 @@ Model lay_out(const Weights& weights) {
   const Layer& layer = weights.layers.front();
   Model model{.shape = shape,
               .padded_width = round_up(shape.width, 4),
-              .padded_head = static_cast<int>(std::bit_ceil<unsigned>(std::max(shape.head_size, 64))),
+              .padded_head = gpu_head_size(shape),
               .group = shape.heads / shape.kv_heads,
               .norm_epsilon = weights.norm_epsilon,
               .reciprocal_width = 1 / static_cast<float>(shape.width),
