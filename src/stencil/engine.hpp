@@ -59,7 +59,7 @@ template <class Value>
 std::unique_ptr<Engine<Value>> cpu_engine(const Extents& shape, int threads);
 
 template <class Value>
-std::unique_ptr<Engine<Value>> gpu_engine(const Extents& shape, Device device, void* stream);
+std::unique_ptr<Engine<Value>> gpu_engine(const Extents& shape, Device device, const RunOptions& run);
 
 /// Whether the card can hold this many more bytes.
 bool gpu_has_room(Device device, std::int64_t bytes);

@@ -69,7 +69,7 @@ class Stage {
   Engine<Value>& engine_on(Device device) {
     if constexpr (gpu::built) {
       if (device.is_cuda()) {
-        if (!gpu_) gpu_ = gpu_engine<Value>(grids_.input.shape, device, run_.stream);
+        if (!gpu_) gpu_ = gpu_engine<Value>(grids_.input.shape, device, run_);
         return *gpu_;
       }
     }

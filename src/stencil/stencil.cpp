@@ -16,21 +16,28 @@ namespace indwell {
 namespace stepping {
 namespace {
 
+int usable_threads(int requested) {
+  static const int cores = available_threads();
+  return requested > 0 ? std::min(requested, cores) : cores;
+}
+
 /// A rough guess at one step, where `steps` run together.
 template <class Value>
 Forecast forecast_step(const Extents& shape, double steps, int threads) {
   // In float32 cells a second. A CPU spends as long on a short row as on one of `shortest_row` cells.
-  constexpr double thread_rate = 4e9, gpu_rate = 1000e9, gpu_single_step_rate = 350e9;
+  constexpr double thread_rate = 3.5e9, gpu_rate = 1000e9, gpu_single_step_rate = 350e9;
   constexpr double shortest_row = 32, least_cells_of_a_thread = 32768, least_cpu_seconds = 1e-6,
                    least_gpu_seconds = 2e-6;
+  // Sixteen threads are about seven times as fast as one.
+  constexpr double scaling = 0.7;
   constexpr double width = sizeof(Value) == sizeof(float) ? 1 : 2;
-  static const int cores = available_threads();
 
   const double rows = static_cast<double>(shape[0] * shape[1]), row = width * static_cast<double>(shape[2]);
-  const double busy_threads = std::clamp<double>(rows * row / least_cells_of_a_thread, 1,
-                                                 threads > 0 ? std::min(threads, cores) : cores);
+  const double busy_threads =
+      std::clamp<double>(rows * row / least_cells_of_a_thread, 1, usable_threads(threads));
   return {
-      .cpu_seconds = least_cpu_seconds + rows * std::max(row, shortest_row) / (thread_rate * busy_threads),
+      .cpu_seconds = least_cpu_seconds +
+                     rows * std::max(row, shortest_row) / (thread_rate * std::pow(busy_threads, scaling)),
       .gpu_seconds = std::max(rows * row / (steps > 1 ? gpu_rate : gpu_single_step_rate), least_gpu_seconds)};
 }
 
@@ -56,7 +63,8 @@ Device choose_worker(const Rule& rule, const Grids<Value>& grids, const RunOptio
       rule.snapshot_every > 0 ? std::floor(steps / static_cast<double>(rule.snapshot_every)) : 0;
   const double grid_bytes = static_cast<double>(grids.input.size()) * sizeof(Value);
   const double held_bytes = grid_bytes * (grids.source.data != nullptr ? 3 : 2);
-  const double moving_seconds = (held_bytes + snapshots * grid_bytes) / upload_bytes_per_second;
+  const double link_rate = upload_bytes_per_second * std::clamp(0.5 * usable_threads(run.threads), 1.0, 3.0);
+  const double moving_seconds = (held_bytes + snapshots * grid_bytes) / link_rate;
   const Forecast step = forecast_step<Value>(shape, steps, run.threads);
   const Device device =
       choose_device(run.device, {},

@@ -4,14 +4,14 @@
 
 namespace indwell::gpu {
 
-/// Host memory that kernels write to while they run. It starts as zeros. Pages are kept for later use, as the
-/// driver takes a millisecond to make one.
+/// Host memory that a card can reach while it runs. Pages are kept for later use, as the driver takes a
+/// millisecond to make one.
 class HostPage {
  public:
   static constexpr std::size_t bytes = 16 << 10;
 
-  /// For kernels on the scope's stream.
-  explicit HostPage(const Scope& scope);
+  /// For work on the scope's stream. The first `bytes` start as zeros, and `size` is at least that.
+  explicit HostPage(const Scope& scope, std::size_t size = bytes);
   /// Waits for that stream.
   ~HostPage();
   HostPage(const HostPage&) = delete;
@@ -22,6 +22,7 @@ class HostPage {
  private:
   Device device_;
   cudaStream_t stream_;
+  std::size_t size_;
   void* data_ = nullptr;
 };
 

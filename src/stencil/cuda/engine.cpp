@@ -12,6 +12,7 @@
 
 #include "core/cuda/host_page.hpp"
 #include "core/cuda/strided_copy.hpp"
+#include "core/cuda/transfer.hpp"
 #include "indwell/error.hpp"
 #include "stencil/cuda/pass.hpp"
 #include "stencil/job.hpp"
@@ -55,7 +56,8 @@ class Movement {
 template <class Value>
 class GpuEngine final : public Engine<Value> {
  public:
-  GpuEngine(const Extents& shape, Device device, void* stream) : shape_(shape), scope_(device, stream) {
+  GpuEngine(const Extents& shape, Device device, const RunOptions& run)
+      : shape_(shape), scope_(device, run.stream), threads_(run.threads) {
     if (std::ranges::max(shape) > INT_MAX) {
       throw InputError(fmt::format("a GPU takes at most {} cells along an axis; use the CPU", INT_MAX));
     }
@@ -68,7 +70,9 @@ class GpuEngine final : public Engine<Value> {
   }
 
   void copy(Grid<const Value> from, Grid<Value> to) override {
-    if (is_dense(from) && is_dense(to)) return scope_.copy(from.data, to.data, to.size());
+    if (is_dense(from) && is_dense(to)) {
+      return gpu::transfer(scope_, from.data, to.data, to.size() * sizeof(Value), threads_);
+    }
     gpu::copy_strided(scope_, from.data, axes_of(from), to.data, axes_of(to));
   }
 
@@ -150,17 +154,18 @@ class GpuEngine final : public Engine<Value> {
 
   Extents shape_;
   gpu::Scope scope_;
+  int threads_;
 };
 
 }  // namespace
 
 template <class Value>
-std::unique_ptr<Engine<Value>> gpu_engine(const Extents& shape, Device device, void* stream) {
-  return std::make_unique<GpuEngine<Value>>(shape, device, stream);
+std::unique_ptr<Engine<Value>> gpu_engine(const Extents& shape, Device device, const RunOptions& run) {
+  return std::make_unique<GpuEngine<Value>>(shape, device, run);
 }
 
-template std::unique_ptr<Engine<float>> gpu_engine(const Extents&, Device, void*);
-template std::unique_ptr<Engine<double>> gpu_engine(const Extents&, Device, void*);
+template std::unique_ptr<Engine<float>> gpu_engine(const Extents&, Device, const RunOptions&);
+template std::unique_ptr<Engine<double>> gpu_engine(const Extents&, Device, const RunOptions&);
 
 bool gpu_has_room(Device device, std::int64_t bytes) {
   return static_cast<std::size_t>(bytes) <= gpu::Scope(device, nullptr).free_bytes();
