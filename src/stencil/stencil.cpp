@@ -109,15 +109,21 @@ InputError overflowed(const Rule& rule, std::int64_t first, std::int64_t last) {
   return InputError{fmt::format("the grid overflowed {} {}, as {}", type_name<Value>, when, why)};
 }
 
+/// Names the remedies that could apply, the likeliest first.
 template <class Value>
-InputError stalled(const StencilResult& result, double tolerance) {
+InputError stalled(const Rule& rule, bool has_source, const StencilResult& result) {
+  const bool drains = std::ranges::any_of(
+      rule.boundaries, [](Boundary kind) { return kind == Boundary::fixed || kind == Boundary::zero; });
+  std::string remedies;
+  if (has_source && !drains) remedies += "give the source a sink (a fixed face, or a mean of 0), ";
+  // Even between fixed faces, rounding can feed the checkerboard as fast as it fades.
+  if (std::abs(rule.coefficients[0]) < 1e-3)
+    remedies += "give the cell itself a weight to damp oscillation (a heat rate of 0.16, not 1/6), ";
+  if (std::same_as<Value, float>) remedies += "use float64, ";
   return InputError{
       fmt::format("the grid does not converge: after {} steps the largest change has stopped falling at "
-                  "{:.3g}, above the "
-                  "tolerance of {}; raise that{}, or limit the steps, and check that the grid neither "
-                  "oscillates (as at a "
-                  "heat rate of 1/6 with no fixed face) nor has a source with no sink",
-                  result.steps, result.change, tolerance, std::same_as<Value, float> ? ", use float64" : "")};
+                  "{:.3g}, above the tolerance of {}; {}raise the tolerance, or limit the steps",
+                  result.steps, result.change, rule.tolerance.value_or(0), remedies)};
 }
 
 /// The largest `Value` that is not above `tolerance`.
@@ -213,7 +219,7 @@ class Run {
     if (has_ended()) return;
     obey(run_.cancelled);
     if (patience_ && result_.steps == patience_->next_look() && patience_->has_run_out(result_.change)) {
-      throw stalled<Value>(result_, rule_.tolerance.value_or(0));
+      throw stalled<Value>(rule_, grids_.source.data != nullptr, result_);
     }
   } catch (...) {
     stage_.deliver();

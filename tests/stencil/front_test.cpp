@@ -127,12 +127,27 @@ TEST(StencilFront, GivesUpOnlyOnAToleranceThatCannotBeMet) {
     return stencil(grid(values), grid(result), {weights, on_all_axes(kind), limit, 1e-4}, source);
   };
   EXPECT_REFUSED("does not converge", settle(heat(1.0 / 6), Boundary::periodic));
+  EXPECT_REFUSED("; give the cell itself a weight", settle(heat(1.0 / 6), Boundary::periodic));
+  EXPECT_REFUSED("; give the source a sink", settle(heat(0.1), Boundary::insulated, grid(ones)));
   EXPECT_REFUSED("falling at 1,", settle(heat(0.1), Boundary::insulated, grid(ones)));
   EXPECT_FALSE(settle(heat(0.1), Boundary::insulated, grid(ones), 5000).converged);
   // A checkerboard that fades far more slowly than heat spreads.
   const StencilResult slow = settle(heat(0.16665), Boundary::periodic);
   EXPECT_TRUE(slow.converged);
   EXPECT_GT(slow.steps, 10000);
+}
+
+TEST(StencilFront, ARateOfJustUnderASixthDampsWhatRoundingFeeds) {
+  constexpr Extents cube = {24, 24, 24};
+  Values values(24 * 24 * 24), result(values.size());
+  for (std::size_t cell = 0; cell < values.size(); ++cell)
+    values[cell] = (cell / 24 / 24 + cell / 24 + cell) % 2 == 0 ? 99 : 101;
+  const auto settle = [&](double rate) {
+    return stencil({values.data(), cube}, Grid<float>{result.data(), cube},
+                   {.coefficients = heat(rate), .until = 1e-4});
+  };
+  EXPECT_REFUSED("a heat rate of 0.16", settle(1.0 / 6));
+  EXPECT_TRUE(settle(0.16).converged);
 }
 
 TEST(StencilFront, WaitsOutTheFlatStartOfAUniformSource) {
