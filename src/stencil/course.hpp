@@ -6,6 +6,8 @@
 namespace indwell::stepping {
 
 inline constexpr std::int64_t endless = std::int64_t{1} << 62;
+/// With a tolerance, legs start at this many steps, and at most double the steps done.
+inline constexpr std::int64_t first_steps_to_tolerance = 240;
 
 /// How many of the `left` steps the next leg takes, if each lasts `step_seconds`.
 std::int64_t leg_steps(std::int64_t left, double step_seconds);

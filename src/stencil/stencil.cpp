@@ -199,6 +199,8 @@ class Run {
     if (const std::int64_t every = rule_.snapshot_every; every > 0) {
       leg_.steps = std::min(leg_.steps, every - result_.steps % every);
     }
+    // A GPU queues a whole leg before it looks, and still launches the passes that follow convergence.
+    if (rule_.tolerance) leg_.steps = std::min(leg_.steps, std::max(result_.steps, first_steps_to_tolerance));
     if (patience_) leg_.steps = std::min(leg_.steps, patience_->next_look() - result_.steps);
     const bool watched = rule_.check_finite || run_.cancelled || run_.progress;
     if (watched) leg_.steps = leg_steps(leg_.steps, step_seconds_);

@@ -89,6 +89,18 @@ TEST(StencilFront, LegsAreWholePassesOfATenthOfASecond) {
   EXPECT_EQ(stepping::leg_steps(5000, 9), 1);
 }
 
+TEST(StencilFront, LegsToAToleranceStartShort) {
+  Values values = ripples();
+  std::int64_t done = 0;
+  const RunOptions run{.progress = [&](std::int64_t steps, std::int64_t, double) {
+    EXPECT_LE(steps - done, std::max(done, stepping::first_steps_to_tolerance));
+    done = steps;
+  }};
+  const StencilOptions options{heat(1.0 / 6), on_all_axes(Boundary::periodic), 5000, 1e-4};
+  stencil(grid(values), grid(values), options, {}, run);
+  EXPECT_EQ(done, 5000);
+}
+
 TEST(StencilFront, SnapshotsAndCancellationLeaveWholeSteps) {
   Values values = ripples();
   std::vector<std::int64_t> seen;
