@@ -67,7 +67,7 @@ Json to_json(const StencilRun& run, const StencilArguments& arguments, const Ste
           {"coefficients", rule.coefficients},
           {"boundaries", boundaries},
           {"steps", run.steps},
-          {"change", rule.tolerance && run.steps > 0 ? Json(run.change) : Json()},
+          {"change", rule.tolerance ? Json(run.change) : Json()},
           {"converged", rule.tolerance ? Json(run.converged) : Json()},
           {"device", run.device.name()},
           {"time_ms", 1e3 * run.seconds},

@@ -82,6 +82,8 @@ Rule::Rule(const StencilOptions& options)
     throw InputError(
         fmt::format("cannot step until a change of {}; give a finite tolerance of 0 or more", *tolerance));
   }
+  if (tolerance && steps == 0)
+    throw InputError("until needs a step to measure a change; allow more steps, or set no limit");
   if (options.snapshot_every < 0) {
     throw InputError(
         fmt::format("cannot take a snapshot every {} steps; give a positive number, or 0 for none",

@@ -56,6 +56,7 @@ TEST(StencilFront, RefusesBadArguments) {
   EXPECT_REFUSED("c2 is 1e+39", stencil(u, u, {.coefficients = Coefficients{0, 0, 1e39}}));
   EXPECT_REFUSED("-1 steps", stencil(u, u, {.steps = -1}));
   EXPECT_REFUSED("tolerance", stencil(u, u, {.until = -1}));
+  EXPECT_REFUSED("needs a step", stencil(u, u, {.steps = 0, .until = 1}));
   for (const double rate : {0.17, -0.01, double{NAN}}) EXPECT_REFUSED("1/6", heat(rate));
   for (const double rate : {0.16666667, 0.1666667}) EXPECT_EQ(heat(rate), heat(1.0 / 6));
   EXPECT_EQ(values, ripples());
