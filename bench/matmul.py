@@ -22,11 +22,11 @@ from typing import Any
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
+from timing import Call, as_graph, gpu_seconds, host_seconds
 
 import indwell
 
 Shape = tuple[int, int, int]
-Call = Callable[[], object]
 Pair = tuple[torch.Tensor, torch.Tensor]
 
 SMALL = [
@@ -67,13 +67,6 @@ class Contestant:
         torch.set_float32_matmul_precision("high" if self.rounds_operands else "highest")
         view = torch.Tensor.numpy if self.takes_numpy else torch.Tensor.detach
         return partial(self.multiply, view(a), view(b), **({} if out is None else {"out": view(out)}))
-
-
-def host_seconds(call: Call, count: int) -> float:
-    start = time.perf_counter()
-    for _ in range(count):
-        call()
-    return (time.perf_counter() - start) / count
 
 
 class Cpu:
@@ -122,21 +115,11 @@ class Gpu:
     def settle(self) -> None:
         torch.cuda.synchronize()
 
-    def seconds(self, call: Call, count: int) -> float:
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        start.record()
-        host_seconds(call, count)
-        end.record()
-        end.synchronize()
-        return start.elapsed_time(end) / 1e3 / count
+    seconds = staticmethod(gpu_seconds)
 
     def seconds_in_graph(self, call: Call) -> float:
         count = min(100, calls_within(2e-3, self, call))
-        graph = torch.cuda.CUDAGraph()
-        graph.capture_begin()  # torch.cuda.graph may also collect garbage, which outlasts the timing
-        host_seconds(call, count)
-        graph.capture_end()
-        return median_seconds(self, graph.replay) / count
+        return median_seconds(self, as_graph(call, count)) / count
 
 
 Machine = Cpu | Gpu

@@ -22,7 +22,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from stencil_case import COEFFICIENTS, Call, Case, Entry, host_seconds
+from stencil_case import COEFFICIENTS, Case, Entry
+from timing import Call, gpu_seconds, host_seconds
 
 import indwell
 
@@ -64,17 +65,16 @@ class Gpu:
     peers = ("triton", "jax")
     rounds = 3
     cases = (
-        *("512", "256", "128", "301x203x407", "512,float64", "256,float64"),
-        *(f"{side},{kind}" for side in (512, 256) for kind in OTHER_BOUNDARIES),
-        *("512,1", "256,1"),
+        *("512", "256", "128", "301x203x407", "512,float64", "256,float64", "128,float64"),
+        *(f"{side},{kind}" for side in (512, 256, 128) for kind in OTHER_BOUNDARIES),
+        *("512,1", "256,1", "301x203x407,1"),
     )
 
     def __init__(self) -> None:
         self.torch = importlib.import_module("torch")
-        self.timing = importlib.import_module("stencil_cuda")
         self.torch.cuda.set_stream(self.torch.cuda.Stream())  # the default one cannot be captured
         self.name = self.torch.cuda.get_device_name()
-        self.seconds, self.empty_like = self.timing.seconds, self.torch.empty_like
+        self.seconds, self.empty_like = gpu_seconds, self.torch.empty_like
         self.options: dict[str, Any] = {"check_finite": False}  # the peers neither check nor wait
 
     def random(self, case: Case) -> Any:

@@ -1,11 +1,10 @@
 """What stencil.py and its peers share. Each peer's module has `prepare(case, grid)`, which gives an Entry."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-Call = Callable[[], object]
+from timing import Call
 
 COEFFICIENTS = (0.4, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1)
 
@@ -40,10 +39,3 @@ class Entry:
     run: Call  # takes all the steps, from whatever the last run left
     result: Callable[[], Any]  # of all the steps from the case's grid
     settings: str
-
-
-def host_seconds(call: Call, count: int = 1) -> float:
-    start = time.perf_counter()
-    for _ in range(count):
-        call()
-    return (time.perf_counter() - start) / count

@@ -9,7 +9,8 @@ from functools import partial
 from typing import Any
 
 import devito
-from stencil_case import COEFFICIENTS, Case, Entry, host_seconds
+from stencil_case import COEFFICIENTS, Case, Entry
+from timing import host_seconds
 
 devito.configuration["language"] = "openmp"
 devito.configuration["log-level"] = "ERROR"

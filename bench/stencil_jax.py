@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from stencil_case import COEFFICIENTS, Case, Entry, host_seconds
+from stencil_case import COEFFICIENTS, Case, Entry
+from timing import host_seconds
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 jax.config.update("jax_enable_x64", True)

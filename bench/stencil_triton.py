@@ -7,11 +7,20 @@ import torch
 import triton
 import triton.language as tl
 from stencil_case import COEFFICIENTS, Case, Entry
-from stencil_cuda import as_graph, seconds
+from timing import as_graph, gpu_seconds
 
 Block = tuple[int, int, int, int]  # planes, rows, columns, warps
 
-BLOCKS: list[Block] = [(4, 4, 128, 4), (8, 4, 128, 4), (16, 4, 128, 4), (16, 8, 128, 4), (8, 8, 64, 8)]
+BLOCKS: list[Block] = [
+    (4, 4, 128, 4),
+    (8, 4, 128, 4),
+    (16, 4, 128, 4),
+    (16, 8, 128, 4),
+    (8, 8, 64, 8),
+    (4, 8, 128, 8),
+    (8, 4, 128, 8),
+    (4, 16, 64, 8),
+]
 
 
 @triton.jit
@@ -96,8 +105,9 @@ def prepare(case: Case, grid: torch.Tensor) -> Entry | None:
             launch(src, outputs[done % 2], weights, *case.shape, case.boundary, *sides, num_warps=warps)
 
     def trial(block: Block) -> float:
+        advance(block, 2)
         replay = as_graph(partial(advance, block, min(case.steps, 10)))
-        return min(seconds(replay, 3) for _ in range(3))
+        return min(gpu_seconds(replay, 3) for _ in range(3))
 
     best = min(BLOCKS, key=trial)
     run = as_graph(partial(advance, best, case.steps))
