@@ -111,7 +111,7 @@ std::vector<StencilRung> stencil_rungs(const StencilSettings& settings,
   if (card) return rungs;
   const std::string why = requested == Device::cpu() ? "the device is cpu" : system_info().gpu_problem;
   if (rungs.empty()) {
-    throw Error(fmt::format("the {} kernel needs a GPU, but {}; without one, use --mode tuned or all",
+    throw Error(fmt::format("the {} kernel needs a GPU, unlike --mode tuned or all, but {}",
                             name_of(settings.mode), why));
   }
   if (settings.mode == all) skipped("naive, shared, coarsened, register and the GPU's tuned, as " + why);

@@ -36,8 +36,7 @@ std::int64_t settling_steps(const Rule& rule, const Extents& shape) {
     if (rate == 0) continue;
     const double steps = std::pow(static_cast<double>(shape[axis]), 2) / rate;
     slowest = std::max(slowest, steps);
-    if (rule.boundaries[axis] == Boundary::fixed || rule.boundaries[axis] == Boundary::zero)
-      drain += 1 / steps;
+    if (holds_its_cells(rule.boundaries[axis])) drain += 1 / steps;
   }
   constexpr double least_steps = 1000;
   const double steps = (drain > 0 && !rule.amplifies() ? 1 / drain : slowest) / 2;

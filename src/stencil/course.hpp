@@ -6,6 +6,8 @@
 namespace indwell::stepping {
 
 inline constexpr std::int64_t endless = std::int64_t{1} << 62;
+/// A GPU lists a leg's passes before it launches them.
+inline constexpr std::int64_t most_leg_steps = 24 << 12;
 /// With a tolerance, legs start at this many steps, and at most double the steps done.
 inline constexpr std::int64_t first_steps_to_tolerance = 240;
 

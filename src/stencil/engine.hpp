@@ -24,6 +24,12 @@ struct Leg {
   std::optional<Value> tolerance = {};
   /// Without this or a tolerance, a GPU only queues the leg.
   bool check_finite = true;
+
+  /// Where the first of so many passes writes, so that the last writes to `to` if it can.
+  [[nodiscard]] Value* first_target(std::int64_t passes) const {
+    return from == to || (from != spare && passes % 2 == 0) ? spare : to;
+  }
+  [[nodiscard]] Value* target_after(const Value* last) const { return last == to ? spare : to; }
 };
 
 template <class Value>

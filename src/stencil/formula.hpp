@@ -1,9 +1,16 @@
-// A cell's next value. Every kernel on every device adds its terms in this order, so they give the same bits.
+// A cell's next value. Every kernel on every device adds its terms in this order, so they give the same bits,
+// but for denormals, which a CPU flushes.
 #pragma once
 
 #include "core/portable.hpp"
+#include "indwell/stencil.hpp"
 
 namespace indwell::stepping {
+
+/// Whether a face's cells take no step.
+constexpr bool holds_its_cells(Boundary boundary) {
+  return boundary == Boundary::fixed || boundary == Boundary::zero;
+}
 
 /// Axis 0 is z, axis 1 is y, and axis 2, along which memory runs, is x. `V` is a number or a SIMD vector.
 ///

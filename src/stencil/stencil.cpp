@@ -112,8 +112,7 @@ InputError overflowed(const Rule& rule, std::int64_t first, std::int64_t last) {
 /// Names the remedies that could apply, the likeliest first.
 template <class Value>
 InputError stalled(const Rule& rule, bool has_source, const StencilResult& result) {
-  const bool drains = std::ranges::any_of(
-      rule.boundaries, [](Boundary kind) { return kind == Boundary::fixed || kind == Boundary::zero; });
+  const bool drains = std::ranges::any_of(rule.boundaries, holds_its_cells);
   std::string remedies;
   if (has_source && !drains) remedies += "give the source a sink (a fixed face, or a mean of 0), ";
   // Even between fixed faces, rounding can feed the checkerboard as fast as it fades.
@@ -195,7 +194,7 @@ class Run {
 
   /// Gives false if the grid is found not to be finite.
   bool run_leg() {
-    leg_.steps = steps_left();
+    leg_.steps = std::min(steps_left(), most_leg_steps);
     if (const std::int64_t every = rule_.snapshot_every; every > 0) {
       leg_.steps = std::min(leg_.steps, every - result_.steps % every);
     }

@@ -64,9 +64,7 @@ class Axis {
 
   [[nodiscard]] bool on_face(Index at) const { return !unrolled_ && (at == 0 || at == extent_ - 1); }
   [[nodiscard]] bool zeroes(Index at) const { return boundary_ == Boundary::zero && on_face(at); }
-  [[nodiscard]] bool holds(Index at) const {
-    return (boundary_ == Boundary::fixed || boundary_ == Boundary::zero) && on_face(at);
-  }
+  [[nodiscard]] bool holds(Index at) const { return holds_its_cells(boundary_) && on_face(at); }
 
   /// The neighbour in a direction of -1 or 1.
   [[nodiscard]] Index beside(Index at, int direction) const {

@@ -52,8 +52,7 @@ class CpuEngine final : public Engine<Value> {
     team_.set_active(plan.threads);
     Index passes = ceil_div<Index>(leg.steps, plan.depth), steps = leg.steps;
     Outcome<Value> outcome;
-    const bool spare_first = leg.from == leg.to || (leg.from != leg.spare && passes % 2 == 0);
-    Pass<Value> pass = {leg.from, leg.source, spare_first ? leg.spare : leg.to, leg.weights, leg.tolerance};
+    Pass<Value> pass = {leg.from, leg.source, leg.first_target(passes), leg.weights, leg.tolerance};
     while (passes > 0) {
       pass.depth = static_cast<int>(ceil_div(steps - outcome.steps, passes));
       pass.is_last = passes == 1;
@@ -67,7 +66,7 @@ class CpuEngine final : public Engine<Value> {
         continue;
       }
       outcome = {pass.to, outcome.steps + pass.depth, findings.changes[pass.depth - 1], findings.finite};
-      pass.from = std::exchange(pass.to, pass.to == leg.to ? leg.spare : leg.to);
+      pass.from = std::exchange(pass.to, leg.target_after(pass.to));
       --passes;
     }
     return outcome;

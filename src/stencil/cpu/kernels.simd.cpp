@@ -112,7 +112,7 @@ void step_patch(const Patch<Value>& patch, const Weights<Value>& weights) {
 
   const Index last = patch.width - 1, across = patch.ends == Boundary::periodic ? last : 0;
   const auto step_end = [&](Columns end) {
-    if (patch.ends == Boundary::fixed || patch.ends == Boundary::zero) return hold_column(patch, end.first);
+    if (holds_its_cells(patch.ends)) return hold_column(patch, end.first);
     step_columns<1, Planes, Order, Sourced>(patch, weights, end);
   };
   if (patch.starts_at_face) step_end({0, 1, across, 1});

@@ -132,10 +132,10 @@ class GpuEngine final : public Engine<Value> {
     if (leg.tolerance) add(1);
 
     const Value* from = leg.from;
-    bool into_spare = from == leg.to || (from != leg.spare && passes.size() % 2 == 0);
+    Value* to = leg.first_target(std::ssize(passes));
     for (Pass<Value>& pass : passes) {
       pass.from = from;
-      from = pass.to = std::exchange(into_spare, !into_spare) ? leg.spare : leg.to;
+      from = pass.to = std::exchange(to, leg.target_after(to));
       pass.aligned = rows_are_aligned(pass);
     }
     return passes;

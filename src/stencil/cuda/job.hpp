@@ -1,13 +1,9 @@
 #pragma once
 
 #include "core/cuda/runtime.hpp"
-#include "indwell/stencil.hpp"
+#include "stencil/formula.hpp"
 
 namespace indwell::stepping {
-
-constexpr bool holds_its_cells(Boundary boundary) {
-  return boundary == Boundary::fixed || boundary == Boundary::zero;
-}
 
 /// All that a GPU's plan depends on.
 struct Job {
