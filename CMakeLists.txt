@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(indwell VERSION 0.3.0 LANGUAGES CXX)
+project(indwell VERSION 0.4.0 LANGUAGES CXX)
 
 option(INDWELL_TESTS "Build the C++ tests and examples" OFF)
 option(INDWELL_PYTHON "Build the Python module" OFF)
