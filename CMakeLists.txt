@@ -3,7 +3,7 @@ project(indwell VERSION 0.4.0 LANGUAGES CXX)
 
 option(INDWELL_TESTS "Build the C++ tests and examples" OFF)
 option(INDWELL_PYTHON "Build the Python module" OFF)
-option(INDWELL_UNITY "Compile the command line's files in batches" ON)
+option(INDWELL_UNITY "Compile each part's files together: faster from scratch, slower after an edit" ON)
 option(INDWELL_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
@@ -15,15 +15,7 @@ include(cmake/compiler.cmake)
 include(cmake/fetch.cmake)
 include(cmake/cuda.cmake)
 include(cmake/dependencies.cmake)
-
-# The sources under a folder, less the CUDA ones in a build without CUDA.
-function(indwell_sources result folder)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${folder}/*.cpp ${folder}/*.cu)
-  if(NOT INDWELL_CUDA)
-    list(FILTER sources EXCLUDE REGEX "/cuda/|\\.cu$")
-  endif()
-  set(${result} ${sources} PARENT_SCOPE)
-endfunction()
+include(cmake/sources.cmake)
 
 # What our own code compiles with, and users of the library do not.
 add_library(indwell_internal INTERFACE)
@@ -32,19 +24,19 @@ target_compile_definitions(indwell_internal INTERFACE INDWELL_WITH_CUDA=$<BOOL:$
 target_link_libraries(indwell_internal INTERFACE indwell_warnings indwell_headers)
 
 indwell_sources(library_sources src)
-list(FILTER library_sources EXCLUDE REGEX "^src/(cli|bench)/")
+list(FILTER library_sources EXCLUDE REGEX "(^|/unity/)src/(cli|bench)/")
 add_library(indwell STATIC ${library_sources} cmake/fmt.cpp)
 add_library(indwell::indwell ALIAS indwell)
 target_compile_features(indwell PUBLIC cxx_std_20)
 target_include_directories(indwell PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(indwell PUBLIC Threads::Threads PRIVATE $<BUILD_INTERFACE:indwell_internal>)
-set_source_files_properties(src/core/device.cpp PROPERTIES COMPILE_DEFINITIONS
-                            INDWELL_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(src/core/device.cpp ${PROJECT_BINARY_DIR}/unity/src/core/all.cpp PROPERTIES
+                            COMPILE_DEFINITIONS INDWELL_VERSION="${PROJECT_VERSION}")
 if(INDWELL_CUDA)
   target_link_libraries(indwell_internal INTERFACE CUDA::cudart_static)
   # Models spend their time on divisions and roots whose last bit they do not need.
   set(model_kernels ${library_sources})
-  list(FILTER model_kernels INCLUDE REGEX "^src/(learn/network|llm)/.*\\.cu$")
+  list(FILTER model_kernels INCLUDE REGEX "(^|/unity/)src/(learn/network|llm)/.*\\.cu$")
   set_source_files_properties(${model_kernels} PROPERTIES COMPILE_OPTIONS
                               "--prec-div=false;--prec-sqrt=false;--ftz=true")
 endif()
@@ -62,10 +54,7 @@ endif()
 indwell_sources(cli_sources src/cli)
 if(cli_sources)
   add_executable(indwell_cli ${cli_sources})
-  # Alone, each file would spend most of its time on the same JSON and formatting templates.
-  set_target_properties(indwell_cli PROPERTIES OUTPUT_NAME indwell UNITY_BUILD ${INDWELL_UNITY}
-                                               UNITY_BUILD_BATCH_SIZE 12)
-  set_source_files_properties(src/cli/command.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  set_target_properties(indwell_cli PROPERTIES OUTPUT_NAME indwell)
   target_link_libraries(indwell_cli PRIVATE indwell_bench indwell_png)
 endif()
 
@@ -89,6 +78,7 @@ if(INDWELL_TESTS)
 endif()
 
 if(INDWELL_PYTHON)
+  indwell_sources(binding_sources python/bindings)
   add_subdirectory(python)
 endif()
 include(cmake/install.cmake)

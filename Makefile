@@ -15,7 +15,7 @@ PYTHON_FLAGS = -DINDWELL_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
 SOURCES = $(shell find $(wildcard bench) cmake examples include python src tests \
                        -name '*.[ch]pp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: all demo package test oracles sanitize lint style tidy format wheel clean
+.PHONY: all demo setup package test oracles sanitize lint style tidy format wheel clean
 .NOTPARALLEL:
 
 all: .venv/.build
@@ -25,9 +25,12 @@ all: .venv/.build
 demo: all
 	build/indwell demo
 
-# Builds everything, then installs the Python package from the same build folder, so nothing compiles twice.
-package: .venv/.build .venv/.test
+# Fetches all that the tests need.
+setup: .venv/.build .venv/.test
 	$(CONFIGURE) $(PYTHON_FLAGS)
+
+# Builds everything, then installs the Python package from the same build folder, so nothing compiles twice.
+package: setup
 	$(BIN)/cmake --build build
 	$(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build .
 	@$(BIN)/cmake -B build -U 'SKBUILD*' -U CMAKE_INSTALL_PREFIX > /dev/null # pip's temporary folders are gone
@@ -51,7 +54,7 @@ style: .venv/.build .venv/.test .venv/.lint
 	$(BIN)/ruff check
 	$(BIN)/mypy
 
-# FILES="src/io tests/io" checks only those.
+# Takes the files one by one, so it also shows that each compiles alone. FILES="src/io tests/io" checks only those.
 tidy: .venv/.build .venv/.test .venv/.lint
 	$(BIN)/cmake --preset release -B build-lint --log-level=WARNING -DINDWELL_UNITY=OFF $(PYTHON_FLAGS)
 	$(BIN)/python cmake/tidy.py build-lint $(JOBS) $(FILES)

@@ -23,6 +23,10 @@ target_compile_options(
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   target_compile_options(indwell_warnings INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>)
 endif()
+# GCC takes a joined file for a header, whose anonymous types would differ from one includer to the next.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND INDWELL_UNITY)
+  target_compile_options(indwell_warnings INTERFACE -Wno-subobject-linkage)
+endif()
 
 if(INDWELL_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
