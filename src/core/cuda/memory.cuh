@@ -32,6 +32,18 @@ __device__ __forceinline__ void store_if(bool wanted, double* global, const doub
                "l"(global), "d"(v[0]), "d"(v[1]));
 }
 
+__device__ __forceinline__ void store_if(bool wanted, float* global, float v) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.f32 [%1], %2; }" ::"r"(
+                   static_cast<unsigned>(wanted)),
+               "l"(global), "f"(v));
+}
+
+__device__ __forceinline__ void store_if(bool wanted, double* global, double v) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.f64 [%1], %2; }" ::"r"(
+                   static_cast<unsigned>(wanted)),
+               "l"(global), "d"(v));
+}
+
 /// The block's one `T` in shared memory. It starts uninitialised, whatever defaults `T` has.
 template <class T>
 __device__ __forceinline__ T& static_shared() {

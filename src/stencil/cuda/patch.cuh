@@ -42,9 +42,7 @@ struct Patch {
         gpu::store_if(wanted, corner, cells[row]);
       } else {
 #pragma unroll
-        for (int col = 0; col < width; ++col) {
-          if (wanted) __stwb(corner + col, cells[row][col]);
-        }
+        for (int col = 0; col < width; ++col) gpu::store_if(wanted, corner + col, cells[row][col]);
       }
     }
   }

@@ -100,27 +100,7 @@ class Cube {
       if (z < last) receive(z + 1);
       // Everyone has then read the rows that this plane and the next will overwrite.
       if (z % 2 == 0) brick.sync();
-      const Row lefts = faces_[4][z], rights = faces_[5][z];
-      Row above = faces_[2][z];
-      const unsigned holds = gpu::opaque(static_cast<unsigned>(held_ >> 32 * (z / 2)));
-#pragma unroll
-      for (int y = 0; y < side; ++y) {
-        const Row old = cells_[z][y], below = y == last ? faces_[3][z] : cells_[z][min(y + 1, last)];
-        if (z == 0) before[y] = faces_[0][y];
-        const Row after = z == last ? faces_[1][y] : cells_[min(z + 1, last)][y];
-        const Row source = HasSource ? read(6 + z, y) : Row{};
-#pragma unroll
-        for (int x = 0; x < side; ++x) {
-          Value sum = pass_.weights.add_plane(pass_.weights.begin(before[y][x]), old[x], above[x], below[x],
-                                              x == 0 ? lefts[y] : old[max(x - 1, 0)],
-                                              x == last ? rights[y] : old[min(x + 1, last)]);
-          if constexpr (HasSource) sum += source[x];
-          const bool held = (holds & 1U << (z % 2 * face_cells + side * y + x)) != 0;
-          sum = gpu::opaque(pass_.weights.finish(sum, after[x]));
-          cells_[z][y][x] = held ? old[x] : sum;
-        }
-        before[y] = above = old;
-      }
+      step_plane(z, before);
 #pragma unroll
       for (int i = 0; i < side; ++i) {
         send(2 + i, z);
@@ -139,7 +119,7 @@ class Cube {
       if (whole) *reinterpret_cast<Row*>(row) = cells_[z][y];
 #pragma unroll
       for (int x = 0; x < side; ++x) {
-        if (x < depths_[2] && !whole) __stwb(row + x, cells_[z][y][x]);
+        gpu::store_if(x < depths_[2] && !whole, row + x, cells_[z][y][x]);
         finite &= x >= depths_[2] || is_finite(cells_[z][y][x]);
       }
     });
@@ -163,7 +143,7 @@ class Cube {
     if (pass_.aligned && depths_[2] == side) return *reinterpret_cast<const Row*>(row);
     Row cells;
 #pragma unroll
-    for (int x = 0; x < side; ++x) cells[x] = __ldca(row + min(x, depths_[2] - 1));
+    for (int x = 0; x < side; ++x) cells[x] = __ldg(row + min(x, depths_[2] - 1));
     return cells;
   }
 
@@ -173,6 +153,31 @@ class Cube {
 
   [[nodiscard]] __device__ Row read(int face, int row) const {
     return read_slots<Value, side>(row_slots(face, row));
+  }
+
+  /// `before` brings the old values of the plane before, and takes those of this one.
+  __device__ void step_plane(int z, Row (&before)[side]) {
+    const Row lefts = faces_[4][z], rights = faces_[5][z];
+    Row above = faces_[2][z];
+    const unsigned holds = gpu::opaque(static_cast<unsigned>(held_ >> 32 * (z / 2)));
+#pragma unroll
+    for (int y = 0; y < side; ++y) {
+      const Row old = cells_[z][y], below = y == last ? faces_[3][z] : cells_[z][min(y + 1, last)];
+      if (z == 0) before[y] = faces_[0][y];
+      const Row after = z == last ? faces_[1][y] : cells_[min(z + 1, last)][y];
+      const Row source = HasSource ? read(6 + z, y) : Row{};
+#pragma unroll
+      for (int x = 0; x < side; ++x) {
+        Value sum = pass_.weights.add_plane(pass_.weights.begin(before[y][x]), old[x], above[x], below[x],
+                                            x == 0 ? lefts[y] : old[max(x - 1, 0)],
+                                            x == last ? rights[y] : old[min(x + 1, last)]);
+        if constexpr (HasSource) sum += source[x];
+        const bool held = (holds & 1U << (z % 2 * face_cells + side * y + x)) != 0;
+        sum = gpu::opaque(pass_.weights.finish(sum, after[x]));
+        cells_[z][y][x] = held ? old[x] : sum;
+      }
+      before[y] = above = old;
+    }
   }
 
   /// The rows that touch a plane of the cube.
