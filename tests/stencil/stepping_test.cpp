@@ -55,9 +55,12 @@ TEST_P(StencilTest, SmallExtents) {
 
 TEST_P(StencilTest, EveryStepCount) {
   for (const int steps : {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 33, 100}) {
-    for (const bool in_place : {false, true}) {
-      EXPECT_TRUE(
-          steps_correctly({{9, 10, 24}, steps, mix(steps * 7), steps % 3 == 1, steps % 5 == 2, in_place}));
+    // On a GPU, the first suits every kernel, the second no sweep, and the third no aligned access.
+    for (const Extents shape : {Extents{12, 16, 24}, Extents{9, 10, 24}, Extents{9, 13, 25}}) {
+      for (const bool in_place : {false, true}) {
+        EXPECT_TRUE(
+            steps_correctly({shape, steps, mix(steps * 7), steps % 3 == 1, steps % 5 == 2, in_place}));
+      }
     }
   }
 }
@@ -84,10 +87,19 @@ TEST_P(StencilTest, GridsOfManyTiles) {
   EXPECT_TRUE(steps_correctly({.shape = {37, 70, 132}, .steps = 9, .threads = 3}));
   EXPECT_TRUE(steps_correctly({{21, 39, 401}, 5, on_all_axes(periodic), true, true}));
   if (!GetParam().device.is_cuda()) return;
+  // It crosses to the card and back in several pieces.
+  EXPECT_TRUE(steps_correctly({.shape = {90, 131, 259}, .steps = 2, .has_source = true, .on_host = true}));
   for (const Boundary boundary : all_boundaries) {
     EXPECT_TRUE(steps_correctly({{70, 131, 260}, 9, on_all_axes(boundary), boundary == zero}));
     EXPECT_TRUE(steps_correctly({{67, 100, 263}, 6, on_all_axes(boundary), boundary == insulated, true}));
   }
+}
+
+TEST_P(StencilTest, GridsThatFillAGpusRegisters) {
+  if (!GetParam().device.is_cuda()) GTEST_SKIP() << "only a GPU keeps a grid on its chip";
+  EXPECT_TRUE(steps_correctly({{128, 128, 128}, 6, on_all_axes(periodic), false, true}));
+  EXPECT_TRUE(steps_correctly({{128, 128, 128}, 7, {insulated, zero, periodic}, true}));
+  EXPECT_TRUE(steps_correctly({{101, 92, 97}, 9, {zero, periodic, Boundary::fixed}, true, true}));
 }
 
 TEST_P(StencilTest, RandomCases) {
