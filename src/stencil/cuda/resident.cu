@@ -220,7 +220,9 @@ class Turns {
   /// A barrier must follow.
   __device__ Turns(const Bricks& bricks, const Brick& brick)
       : paired_(bricks.teams == 2), trails_(brick.trails) {
-    if (paired_ && brick.thread == 0) finished(trails_).open(brick.threads);
+    if (threadIdx.x != 0) return;
+    finished(false).open(brick.threads);
+    finished(true).open(brick.threads);
   }
 
   __device__ void await(int step) const {
