@@ -28,8 +28,8 @@ Forecast forecast_step(const Extents& shape, double steps, int threads) {
   constexpr double thread_rate = 3.5e9, gpu_rate = 1000e9, gpu_single_step_rate = 350e9;
   constexpr double shortest_row = 32, least_cells_of_a_thread = 32768, least_cpu_seconds = 1e-6,
                    least_gpu_seconds = 2e-6;
-  // Sixteen threads are about seven times as fast as one.
-  constexpr double scaling = 0.7;
+  // Sixteen threads are about nine times as fast as one.
+  constexpr double scaling = 0.8;
   constexpr double width = sizeof(Value) == sizeof(float) ? 1 : 2;
 
   const double rows = static_cast<double>(shape[0] * shape[1]), row = width * static_cast<double>(shape[2]);

@@ -7,6 +7,8 @@ namespace {
 
 namespace hn = simd::hn;
 
+constexpr std::size_t cache_line = 64;
+
 template <class Value>
 constexpr int lanes = static_cast<int>(hn::MaxLanes(hn::ScalableTag<Value>()));
 
@@ -71,6 +73,8 @@ template <int Count, int Planes, Axes Order, bool Sourced, class Value>
         const Pair<V> x = Order == Axes::zyx ? column : row;
         V sum = weights.add_plane(weights.begin(z.before), cell, y.before, y.after, x.before, x.after);
         if constexpr (Sourced) sum = sum + V::load(source[p] + at);
+        // Intel's cores fetch the lines of interleaved stores one at a time, unless they are asked sooner.
+        if constexpr (sizeof(V) == cache_line) __builtin_prefetch(out[p] + at + 4 * Count);
         weights.finish(sum, z.after).store(out[p] + at);
         before = cell;
         cell = plane.after;

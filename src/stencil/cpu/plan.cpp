@@ -18,7 +18,7 @@ constexpr Index small_grid_bytes = 128 << 10;
 
 /// A thread's own cache and its share of the last one, within limits on each thread and on all together.
 Index ring_bytes(int threads) {
-  constexpr Index own = 1536 << 10, shared = 16 << 20, most = 6656 << 10, most_together = 48 << 20;
+  constexpr Index own = 2 << 20, shared = 16 << 20, most = 6656 << 10, most_together = 48 << 20;
   return std::min({own + shared / threads, most, most_together / threads});
 }
 
