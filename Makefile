@@ -43,7 +43,7 @@ oracles: .venv/.oracles
 
 sanitize: .venv/.build
 	$(BIN)/cmake --preset sanitize
-	$(BIN)/cmake --build --preset sanitize --target indwell_tests multiply train_network
+	$(BIN)/cmake --build --preset sanitize --target indwell_tests cool_slab multiply train_network
 	$(BIN)/ctest --preset sanitize
 
 lint: style tidy

@@ -1,5 +1,5 @@
 # Installs the library, then builds and runs the C++ examples against it, as a user would.
-foreach(example multiply train_network)
+foreach(example cool_slab multiply train_network)
   add_executable(${example} examples/cpp/${example}.cpp)
   target_link_libraries(${example} PRIVATE indwell indwell_warnings)
   if(INDWELL_SANITIZE)
