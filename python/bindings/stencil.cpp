@@ -12,16 +12,18 @@ namespace {
 
 using namespace nb::literals;
 
+indwell::Extents shape_of(const Borrowed& grid) {
+  return {grid.axes()[0].extent, grid.axes()[1].extent, grid.axes()[2].extent};
+}
+
 template <class Value>
 Grid<Value> grid_of(const Borrowed& array) {
   const auto axes = array.axes();
   if (axes.size() != 3 || !array.holds<std::remove_const_t<Value>>()) {
     throw InputError("an array's values are not plainly in memory; pass a dense array with 3 axes");
   }
-  return {array.data<Value>(),
-          {axes[0].extent, axes[1].extent, axes[2].extent},
-          {axes[0].stride, axes[1].stride, axes[2].stride},
-          array.device()};
+  return {
+      array.data<Value>(), shape_of(array), {axes[0].stride, axes[1].stride, axes[2].stride}, array.device()};
 }
 
 /// The arrays of a call. `source` may be None.
@@ -54,10 +56,6 @@ bool is_grid(const Borrowed& array) {
 bool is_like(const Borrowed& array, const Borrowed& grid) {
   return is_grid(array) && array.holds<float>() == grid.holds<float>() && array.device() == grid.device() &&
          std::ranges::equal(array.axes(), grid.axes(), {}, &Axis::extent, &Axis::extent);
-}
-
-indwell::Extents shape_of(const Borrowed& grid) {
-  return {grid.axes()[0].extent, grid.axes()[1].extent, grid.axes()[2].extent};
 }
 
 template <class Library>

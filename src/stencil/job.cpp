@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "indwell/error.hpp"
+#include "io/npy.hpp"
 
 namespace indwell {
 
@@ -106,7 +107,7 @@ Weights<Value> rounded(const Coefficients& coefficients) {
     if (std::isnan(coefficients[index]) ||
         std::abs(coefficients[index]) > std::numeric_limits<Value>::max()) {
       throw InputError(fmt::format("coefficient c{} is {}; give a finite number within {}'s range", index,
-                                   coefficients[index], type_name<Value>));
+                                   coefficients[index], io::type_name<Value>));
     }
     weights[index] = static_cast<Value>(coefficients[index]);
   }

@@ -1,16 +1,11 @@
 // A call's arguments, checked, with their defaults filled in.
 #pragma once
 
-#include <string_view>
-
 #include "core/layout.hpp"
 #include "indwell/stencil.hpp"
 #include "stencil/formula.hpp"
 
 namespace indwell::stepping {
-
-template <class Value>
-inline constexpr std::string_view type_name = sizeof(Value) == sizeof(float) ? "float32" : "float64";
 
 /// What a step computes, and when steps end.
 struct Rule {

@@ -8,6 +8,7 @@
 #include "core/cancel.hpp"
 #include "core/placement.hpp"
 #include "core/threads.hpp"
+#include "io/npy.hpp"
 #include "measure/stopwatch.hpp"
 #include "stencil/course.hpp"
 #include "stencil/stage.hpp"
@@ -106,7 +107,7 @@ InputError overflowed(const Rule& rule, std::int64_t first, std::int64_t last) {
         "1",
         rule.gain());
   }
-  return InputError{fmt::format("the grid overflowed {} {}, as {}", type_name<Value>, when, why)};
+  return InputError{fmt::format("the grid overflowed {} {}, as {}", io::type_name<Value>, when, why)};
 }
 
 /// Names the remedies that could apply, the likeliest first.

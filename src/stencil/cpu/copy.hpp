@@ -7,6 +7,7 @@
 
 #include "core/threads.hpp"
 #include "stencil/cpu/kernels.hpp"
+#include "stencil/job.hpp"
 
 namespace indwell::stepping::cpu {
 
@@ -63,9 +64,7 @@ template <class Value>
 template <class Value>
 void copy_grid(Grid<const Value> from, Grid<Value> to, Team& team) {
   constexpr Index box_cells = 1 << 16, box_side = 256;
-  if (const Extents dense = Grid<Value>{{}, to.shape}.strides; from.strides == dense && to.strides == dense) {
-    from.shape = to.shape = {1, 1, to.size()};
-  }
+  if (is_dense(from) && is_dense(to)) from.shape = to.shape = {1, 1, to.size()};
   const auto finest = [](const Extents& strides, int one, int other) {
     return std::abs(strides[one]) < std::abs(strides[other]) ? one : other;
   };
